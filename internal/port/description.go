@@ -1,0 +1,104 @@
+package port
+
+import "time"
+
+// Cadence says when an output comes.
+type Cadence string
+
+// The cadences of outputs.
+const (
+	// EveryTimeframe outputs are owed for each timeframe that the device processes.
+	// A source may leave them out, for a detector that is missing.
+	EveryTimeframe Cadence = ""
+	// Sporadic outputs come with some timeframes.
+	Sporadic Cadence = "sporadic"
+	// Summary outputs sum up many timeframes, and may come on a timer or at the end of the stream.
+	Summary Cadence = "summary"
+)
+
+// Need says what an input asks of its producers.
+type Need string
+
+// The needs of inputs. Each but the first takes all that the one before it takes.
+const (
+	// Required inputs take outputs of every timeframe. Without one, the device is passed over.
+	Required Need = ""
+	// Optional inputs take sporadic outputs too. They need no producer if tagged so by the device.
+	Optional Need = "optional"
+	// TakesSummary inputs take summaries too. Their device can have no required input.
+	TakesSummary Need = "summary"
+	// Merges inputs take the partial summaries of a replicated device too.
+	Merges Need = "merge"
+)
+
+// Input is a declared input port.
+type Input struct {
+	Name string
+	// Descriptor is empty if the workflow has to give it.
+	Descriptor Descriptor
+	// Schema is nil for an input of any type.
+	Schema *Schema
+	Need   Need
+}
+
+// Output is a declared output port.
+type Output struct {
+	Name string
+	// Descriptor is empty if the workflow has to give it.
+	Descriptor Descriptor
+	Schema     *Schema
+	Cadence    Cadence
+}
+
+// Option is a declared option.
+type Option struct {
+	Name, Help string
+	// Type is a word for help texts: "bool", "int", "duration", ...
+	Type    string
+	Default string
+	// Repeated options take any number of values.
+	Repeated bool
+	// Required options have no default and must be given.
+	Required bool
+	// Choices are the allowed values, if they are limited.
+	Choices []string
+	// Flag is the workflow-wide flag that sets the option, if any, without its dashes.
+	Flag string
+	// Key is the option's name in --configKeyValues, if it has one.
+	Key string
+}
+
+// Values maps the names of options to what the user gave for them.
+type Values map[string][]string
+
+// Description is all that the framework knows of a configured device.
+type Description struct {
+	Inputs  []Input
+	Outputs []Output
+	// Timer is the period of the device's ticks, or 0.
+	Timer time.Duration
+}
+
+// IsSource reports whether the device brings timeframes into the workflow.
+func (d *Description) IsSource() bool { return len(d.Inputs) == 0 }
+
+// Type is a kind of device, as help texts show it.
+type Type struct {
+	Name, Help string
+	Options    []Option
+}
+
+// Definition is a kind of device that this executable can run.
+type Definition struct {
+	Type
+	// New makes a device with the given options. It has no side effects.
+	New func(Values) (Device, error)
+}
+
+// OptionError says that one option's value is wrong or missing.
+type OptionError struct {
+	Option string
+	Reason string
+}
+
+func (e *OptionError) Error() string { return "option " + e.Option + ": " + e.Reason }

@@ -1,0 +1,131 @@
+// Package port is the contract between package dpl, which device authors use, and what runs
+// devices: the worker process and dpltest.
+package port
+
+import (
+	"context"
+	"errors"
+
+	"github.com/driftline-dpl/driftline/outfile"
+)
+
+// Device is a device behind its author's API. Its methods are called one at a time.
+type Device interface {
+	Description() Description
+	Configure(ctx context.Context, setup *Setup) error
+	Start(ctx context.Context, run *Run) error
+	// Handle makes one call, and fills call.Result even if it fails.
+	Handle(ctx context.Context, call *Call) error
+	// Sync makes safe the output of all calls whose result was Unsynced.
+	Sync(ctx context.Context) error
+	// Recover tidies the files of a run that crashed. It is called on a device that is not configured.
+	Recover(run *Run) error
+	// Close releases what Configure set up.
+	Close() error
+}
+
+// Setup is what a device is told once, when it is configured.
+type Setup struct {
+	// Name is the device's name in the workflow.
+	Name string
+	// Replica counts from 0 to Replicas - 1.
+	Replica, Replicas int
+	// Threads is how many threads the device may keep busy.
+	Threads int
+	// Memory is the size of the node's pool in bytes. No timeframe can need more.
+	Memory int64
+	// Inputs has, for each input port in the order of declaration, the outputs wired to it.
+	Inputs [][]Output
+	// Wanted has, for each output port in the order of declaration, whether anyone consumes it.
+	Wanted []bool
+}
+
+// Run is what a device is told at the start of each run.
+type Run struct {
+	// Number and Properties are those given to "ctl start". A batch job has none.
+	Number     uint32
+	Properties map[string]string
+	// Output is where files go.
+	Output outfile.Folder
+	// Provenance says how the results are made, for the metadata of files.
+	Provenance map[string]string
+}
+
+// Identity says which timeframe of the experiment this is.
+type Identity struct {
+	Run        uint32 `cbor:"1,keyasint,omitempty"`
+	Counter    uint32 `cbor:"2,keyasint,omitempty"`
+	FirstOrbit uint32 `cbor:"3,keyasint,omitempty"`
+	// CreatedMs is the creation time in milliseconds since 1970.
+	CreatedMs uint64 `cbor:"4,keyasint,omitempty"`
+	// Source is the file that the timeframe came from.
+	Source string `cbor:"5,keyasint,omitempty"`
+}
+
+// Trigger is a trigger that fell within a timeframe.
+type Trigger struct {
+	Orbit         uint32 `cbor:"1,keyasint,omitempty"`
+	BunchCrossing uint16 `cbor:"2,keyasint,omitempty"`
+	// Type has bit 0 for physics, bit 1 for pulser and bit 2 for laser.
+	Type uint8 `cbor:"3,keyasint,omitempty"`
+}
+
+// Occasion is the reason for a call.
+type Occasion uint8
+
+// The occasions of calls.
+const (
+	OnTimeframe Occasion = iota // a timeframe is to be processed, or by a source, read
+	OnSummary                   // a summary arrived outside any timeframe
+	OnTick                      // the device's timer fired
+	OnFinish                    // all the device's inputs have ended
+)
+
+// ErrEndOfStream is what a source returns instead of a timeframe when it has no more.
+var ErrEndOfStream = errors.New("end of stream")
+
+// Call is one call of a device.
+type Call struct {
+	Occasion Occasion
+	// Number is the timeframe's place in the run, from 1, or 0 outside a timeframe.
+	Number uint32
+	// Identity is set by the device if it is the source.
+	Identity Identity
+	// Inputs has the values that arrived at each input port.
+	Inputs [][]Data
+	Host   Host
+
+	// Outputs has the value made for each output port, or nil.
+	Outputs []*Data
+	Result  Result
+}
+
+// Result is what a call has to say besides its outputs.
+type Result struct {
+	// Damage names what was wrong with the timeframe's data.
+	Damage []string `cbor:"1,keyasint,omitempty"`
+	// Failure is why the timeframe failed, if it did.
+	Failure string `cbor:"2,keyasint,omitempty"`
+	// BadInputs names input that yielded no timeframe.
+	BadInputs []string         `cbor:"3,keyasint,omitempty"`
+	Notes     []string         `cbor:"4,keyasint,omitempty"`
+	Counts    map[string]int64 `cbor:"5,keyasint,omitempty"`
+	Triggers  []Trigger        `cbor:"6,keyasint,omitempty"`
+	// Synced says that the output of all earlier calls is now safe.
+	Synced bool `cbor:"7,keyasint,omitempty"`
+	// Unsynced says that the output of this call is safe only after the next sync.
+	Unsynced bool `cbor:"8,keyasint,omitempty"`
+}
+
+// Host is what a device can ask for during a call.
+type Host interface {
+	// Resize gives the buffers of an output the given sizes, and returns them. It keeps their
+	// content, in place if they were never larger than the capacities first asked for.
+	// capacities may be nil. Resize is called by one goroutine at a time.
+	Resize(ctx context.Context, output int, sizes, capacities []int64) ([][]byte, error)
+	// Progress tells the watchdog that the call advances. A reason says that it waits on purpose,
+	// until the next Progress without one.
+	Progress(waitReason string)
+	// Stopping is closed once the run is to stop.
+	Stopping() <-chan struct{}
+}

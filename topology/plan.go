@@ -1,0 +1,70 @@
+// Package topology turns workflow files and command-line settings into a checked graph of devices.
+package topology
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/driftline-dpl/driftline/internal/port"
+)
+
+// Plan is a workflow that is wired and found sound.
+type Plan struct {
+	Name string
+	// Devices has producers before their consumers, and so the one source first.
+	Devices []Device
+}
+
+// Device is one device of a plan.
+type Device struct {
+	Name string
+	Type port.Type
+	// Executable is the absolute path of the program that has the device, or empty for this one.
+	Executable string
+	// Options has the values that the user gave, by whatever means.
+	Options port.Values
+	// Description has the descriptors that the workflow gave in place of the declared ones.
+	port.Description
+	// Feeds has, for each input, the outputs wired to it.
+	Feeds [][]Feed
+	Settings
+}
+
+// Feed is an output, by its index and that of its device in the plan.
+type Feed struct {
+	Device, Output int
+}
+
+// Settings say how the framework runs a device. They are given like its options.
+type Settings struct {
+	Replicas   int           `option:"replicas" default:"1" help:"Processes that share the timeframes."`
+	Threads    int           `option:"threads" help:"Threads of each process. By default the available cores, divided among the replicas."`
+	Severity   slog.Level    `option:"severity" default:"info" help:"Least severe message that is logged: debug, info, warn or error."`
+	OnError    string        `option:"on-error" default:"stop" enum:"stop,fail" help:"Whether an error stops the workflow or fails that timeframe."`
+	SyncPeriod time.Duration `option:"sync-period" default:"10s" help:"Longest time that a writer leaves a timeframe unsynced."`
+
+	Env     []string `option:"env" help:"NAME=VALUE for the environment. {replica} stands for the replica's index."`
+	Wrapper []string `option:"wrapper" help:"Command that runs the device, such as gdb, valgrind or perf. {replica} stands for the replica's index."`
+	CPUs    []CPUSet `option:"cpus" help:"Cores to run on, such as 0-3,8: one set for all replicas, or one for each."`
+	NUMA    []int    `option:"numa" help:"NUMA node whose cores and memory are used: one for all replicas, or one for each."`
+	Nice    int      `option:"nice" help:"Nice level, added to that of the workflow."`
+
+	Expendable bool          `option:"expendable" help:"The device may lag, hang or die without harm to the rest."`
+	Sample     float64       `option:"sample" default:"1" help:"Fraction of the timeframes that an expendable device is offered."`
+	SampleSeed uint64        `option:"sample-seed" help:"With the run and counter, decides which timeframes are sampled."`
+	Hold       time.Duration `option:"hold" default:"10s" help:"Longest time that an expendable device may take over a call before it is restarted."`
+}
+
+// Wanted returns, for each output of each device, whether anything is wired to it.
+func (p *Plan) Wanted() [][]bool {
+	wanted := make([][]bool, len(p.Devices))
+	for i, device := range p.Devices {
+		wanted[i] = make([]bool, len(device.Outputs))
+		for _, feeds := range device.Feeds {
+			for _, feed := range feeds {
+				wanted[feed.Device][feed.Output] = true
+			}
+		}
+	}
+	return wanted
+}
