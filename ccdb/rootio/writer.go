@@ -1,0 +1,286 @@
+package rootio
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// TreeWriter writes a file with one tree, so that neither a crash nor a full disk costs a synced entry.
+//
+// The file starts with the class descriptions. Each entry then adds one basket per branch, in a fixed
+// order, and the index of baskets is written only by Finish. Until then the header's end marks the last
+// synced entry: Sync moves it only once the baskets before it are on disk, so [ResumeTree] can rebuild
+// the index from the baskets' keys and trust all that it finds there. Room for the index is reserved
+// with each entry, so Finish still works after Fill has found the disk full.
+type TreeWriter struct {
+	file    *os.File
+	name    string
+	layout  *Layout
+	tops    []*splitBranch
+	holders []*splitBranch
+	classes Key
+	date    uint32
+	uuid    [16]byte
+	out     *bufio.Writer
+	end     int64 // of the last whole entry
+	entries int
+}
+
+// MaxEntries is the most that a [TreeWriter] takes, which keeps its index within a record.
+const MaxEntries = 100_000
+
+const (
+	fileClass        = "TFile"
+	fileVersion      = 63202 // the format of ROOT 6.32.02
+	directoryVersion = 5
+	directoryBytes   = 60
+)
+
+func newTreeWriter(file *os.File, name string, layout *Layout) *TreeWriter {
+	w := &TreeWriter{file: file, name: name, layout: layout, date: packDate(time.Now()), out: bufio.NewWriterSize(nil, 64<<10)}
+	w.tops, w.holders = layout.split()
+	_, _ = rand.Read(w.uuid[:]) // never fails
+	return w
+}
+
+// CreateTree starts a tree in an empty file, which records the given name as its own.
+// The caller closes the file.
+func CreateTree(file *os.File, name string, layout *Layout) (*TreeWriter, error) {
+	w := newTreeWriter(file, name, layout)
+	var descriptions []any
+	for _, class := range slices.Concat(layout.Classes, treeClasses) {
+		descriptions = append(descriptions, class.object())
+	}
+	w.classes = Key{Class: "TList", Name: classesKey, Title: "Doubly linked list", at: int64(len(w.head(Key{}, Key{})))}
+	record, err := w.objectRecord(&w.classes, describing, descriptions)
+	if err != nil {
+		return nil, err
+	}
+	w.end = w.classes.at + int64(len(record))
+	if _, err := file.WriteAt(append(w.head(Key{}, Key{}), record...), 0); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// ResumeTree takes over the file of a writer with the same name and layout that ended at any point
+// after its first Sync. It keeps the entries that were synced.
+func ResumeTree(file *os.File, name string, layout *Layout) (*TreeWriter, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	f := &File{source: file, size: info.Size()}
+	if err := f.readHeader(); err != nil {
+		return nil, err
+	}
+	w := newTreeWriter(file, name, layout)
+	if w.classes, err = f.keyAt(f.header.classesAt); err != nil {
+		return nil, err
+	}
+	w.end = w.classes.at + int64(w.classes.recordBytes)
+	var entry []Key
+	foreign := w.classes.at != int64(len(w.head(Key{}, Key{})))
+	stop, err := f.walk(min(f.header.end, f.size), func(key Key) {
+		if key.Class != basketClass {
+			return
+		}
+		foreign = foreign || key.Name != w.holders[len(entry)].name || key.entries != 1
+		if entry = append(entry, key); len(entry) == len(w.holders) {
+			w.add(entry)
+			entry = entry[:0]
+		}
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case foreign:
+		return nil, corruptf("the file has another name or layout")
+	case stop < f.header.end && !w.indexAt(f):
+		return nil, corruptf("the synced entries end at byte %d, but only %d bytes are sound", f.header.end, stop)
+	}
+	return w, nil
+}
+
+// indexAt reports whether an earlier Finish has put its index behind the entries found, so that none is missing.
+func (w *TreeWriter) indexAt(f *File) bool {
+	key, err := f.keyAt(w.end)
+	return err == nil && key.Class == tTree.Name
+}
+
+// Entries returns the number of entries written.
+func (w *TreeWriter) Entries() int { return w.entries }
+
+// Size returns the bytes written so far.
+func (w *TreeWriter) Size() int64 { return w.end }
+
+// Fill adds an entry, made of an object for each top branch. After an error the earlier entries are intact.
+func (w *TreeWriter) Fill(objects ...*Object) error {
+	if w.entries == MaxEntries {
+		return fmt.Errorf("%w: a tree of more than %d entries", ErrTooLarge, MaxEntries)
+	}
+	keys, at := make([]Key, len(w.holders)), w.end
+	var pieces [][]byte
+	for i, b := range w.holders {
+		keys[i] = Key{Class: basketClass, Name: b.name, Title: w.layout.Name, Cycle: w.entries, at: at, date: w.date, entries: 1}
+		record, err := w.basketRecord(&keys[i], b, objects[b.top])
+		if err != nil {
+			return fmt.Errorf("branch %s: %w", b.name, err)
+		}
+		pieces = append(pieces, record...)
+		at += int64(keys[i].recordBytes)
+	}
+	if err := w.reserve(at + w.indexBytes(w.entries+1)); err != nil {
+		return err
+	}
+	w.out.Reset(io.NewOffsetWriter(w.file, w.end))
+	for _, piece := range pieces {
+		_, _ = w.out.Write(piece) // Flush reports the error
+	}
+	if err := w.out.Flush(); err != nil {
+		return err
+	}
+	w.add(keys)
+	return nil
+}
+
+// add indexes the baskets of an entry.
+func (w *TreeWriter) add(keys []Key) {
+	for i, key := range keys {
+		b := w.holders[i]
+		b.baskets = append(b.baskets, writtenBasket{key.at, int32(key.recordBytes), int32(key.entryBytes)})
+		w.end = key.at + int64(key.recordBytes)
+	}
+	w.entries++
+}
+
+// basketRecord completes the key of a basket for one member of an object, and returns the record in pieces.
+func (w *TreeWriter) basketRecord(key *Key, b *splitBranch, object *Object) ([][]byte, error) {
+	for _, name := range b.path {
+		object, _ = object.member(name).(*Object)
+	}
+	e := encoder{classes: w.layout.Classes}
+	raw, _ := object.member(b.member.Name).(Raw)
+	if len(raw) > 0 {
+		e.data = []byte{1}
+	} else {
+		e.member(object, b.member)
+	}
+	key.keyBytes, key.entryBytes = key.size(), len(e.data)+len(raw)
+	var offsets []byte
+	if b.hasOffsets() {
+		offsets = be.AppendUint32(be.AppendUint32(be.AppendUint32(nil, 2), uint32(key.keyBytes)), 0)
+	}
+	key.PlainBytes = key.entryBytes + len(offsets)
+	if key.recordBytes = key.keyBytes + key.PlainBytes; key.recordBytes > MaxRecordBytes {
+		return nil, fmt.Errorf("%w: %d bytes exceed the %d of a basket", ErrTooLarge, key.recordBytes, MaxRecordBytes)
+	}
+	return [][]byte{key.append(nil), e.data, raw, offsets}, e.err
+}
+
+// indexBytes bounds what Finish adds, even if nothing compresses.
+func (w *TreeWriter) indexBytes(entries int) int64 {
+	const fileBytes, branchBytes, basketBytes = 4096, 1024, 4 + 8 + 8
+	return fileBytes + int64(len(w.holders))*(branchBytes+int64(entries)*basketBytes)
+}
+
+// reserve makes the file system set aside room up to size, where it can.
+func (w *TreeWriter) reserve(size int64) error {
+	for {
+		switch err := unix.Fallocate(int(w.file.Fd()), 0, w.end, size-w.end); {
+		case errors.Is(err, unix.EINTR):
+		case errors.Is(err, errors.ErrUnsupported):
+			return w.file.Truncate(size)
+		case err != nil:
+			return &os.PathError{Op: "reserve space in", Path: w.file.Name(), Err: err}
+		default:
+			return nil
+		}
+	}
+}
+
+// Sync makes the entries written so far survive a crash of the machine.
+func (w *TreeWriter) Sync() error { return w.commit(w.head(Key{}, Key{})) }
+
+// commit replaces the start of the file once all that it points to is on disk.
+func (w *TreeWriter) commit(head []byte) error {
+	if err := w.file.Sync(); err != nil {
+		return err
+	}
+	if _, err := w.file.WriteAt(head, 0); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+// Finish writes the index and syncs the file, which is then a whole ROOT file.
+func (w *TreeWriter) Finish() error {
+	tree := Key{Class: tTree.Name, Name: w.layout.Name, Title: w.layout.Title, at: w.end}
+	index, err := w.objectRecord(&tree, treeClasses, w.layout.treeObject(w.tops, w.entries))
+	if err != nil {
+		return err
+	}
+	keys := Key{Class: fileClass, Name: w.name, at: w.end + int64(len(index))}
+	index = append(index, w.record(&keys, tree.append(be.AppendUint32(nil, 1)), 0)...)
+
+	const gapBytes, gapStep = 2 + 8 + 8, 1_000_000_000 // the one free gap runs from the end to a round size
+	free := Key{Class: fileClass, Name: w.name, at: w.end + int64(len(index))}
+	end := free.at + int64(free.size()+gapBytes)
+	gap := be.AppendUint64(be.AppendUint16(nil, wideVersion+1), uint64(end))
+	index = append(index, w.record(&free, be.AppendUint64(gap, uint64(end/gapStep+2)*gapStep), 0)...)
+
+	if _, err := w.file.WriteAt(index, w.end); err != nil {
+		return err
+	}
+	if err := w.file.Truncate(end); err != nil {
+		return err
+	}
+	return w.commit(w.head(keys, free))
+}
+
+// record completes a key and returns it with the body. plainBytes may be 0 for a body that is not compressed.
+func (w *TreeWriter) record(key *Key, body []byte, plainBytes int) []byte {
+	key.Cycle, key.date, key.keyBytes = 1, w.date, key.size()
+	key.PlainBytes, key.recordBytes = max(plainBytes, len(body)), key.keyBytes+len(body)
+	return append(key.append(nil), body...)
+}
+
+func (w *TreeWriter) objectRecord(key *Key, classes Classes, value any) ([]byte, error) {
+	e := newEncoder(key.size(), classes)
+	if e.value(key.Class, value); len(e.data) > MaxRecordBytes {
+		return nil, fmt.Errorf("%w: a %s of %d bytes", ErrTooLarge, key.Class, len(e.data))
+	}
+	return w.record(key, compress(e.data), len(e.data)), e.err
+}
+
+// head returns the file's header and top directory. The keys are zero until the file is finished.
+func (w *TreeWriter) head(keys, free Key) []byte {
+	self := Key{Class: fileClass, Name: w.name, at: firstRecordAt}
+	names := appendString(appendString(nil, w.name), "")
+	nameBytes := uint32(self.size() + len(names))
+	uuid := append([]byte{0, 1}, w.uuid[:]...)
+
+	directory := be.AppendUint16(names, wideVersion+directoryVersion)
+	directory = be.AppendUint32(be.AppendUint32(directory, w.date), w.date)
+	directory = be.AppendUint32(be.AppendUint32(directory, uint32(keys.recordBytes)), nameBytes)
+	directory = be.AppendUint64(be.AppendUint64(directory, firstRecordAt), 0) // its own place, its parent's
+	directory = append(be.AppendUint64(directory, uint64(keys.at)), uuid...)
+
+	const positionBytes, zlibOff = 8, 100
+	header := be.AppendUint32(be.AppendUint32([]byte(Magic), wideFileVersion+fileVersion), firstRecordAt)
+	header = be.AppendUint64(header, uint64(max(w.end, free.at+int64(free.recordBytes))))
+	header = be.AppendUint32(be.AppendUint64(header, uint64(free.at)), uint32(free.recordBytes))
+	header = be.AppendUint32(header, uint32(min(free.recordBytes, 1))) // free gaps
+	header = be.AppendUint32(append(be.AppendUint32(header, nameBytes), positionBytes), zlibOff)
+	header = be.AppendUint32(be.AppendUint64(header, uint64(w.classes.at)), uint32(w.classes.recordBytes))
+	header = append(header, uuid...)
+	return slices.Concat(header, make([]byte, firstRecordAt-len(header)), w.record(&self, directory, 0))
+}
