@@ -1,0 +1,46 @@
+package sim
+
+import (
+	"math"
+	"math/rand/v2"
+)
+
+// Independent streams of random numbers in a timeframe.
+const (
+	streamCollisions = iota
+	streamScattering // one for each particle
+	streamResponse   // one for each sector
+)
+
+// seeded returns a generator that depends on nothing but its arguments.
+func (c *Config) seeded(number, stream, index int) rand.PCG {
+	mixer := rand.NewPCG(c.Seed, uint64(number)<<34|uint64(stream)<<32|uint64(index))
+	mixer.Uint64()
+	return *rand.NewPCG(mixer.Uint64(), mixer.Uint64())
+}
+
+// quantiles samples a distribution by look-up, so that one random word gives five values.
+type quantiles [1 << quantileBits]float32
+
+const quantileBits = 12
+
+func newQuantiles(inverse func(probability float64) float64) *quantiles {
+	q := new(quantiles)
+	for i := range q {
+		q[i] = float32(inverse((float64(i) + 0.5) / float64(len(q))))
+	}
+	return q
+}
+
+// draw returns the value that the n-th group of bits in a random word selects.
+func (q *quantiles) draw(word uint64, n uint) float32 {
+	return q[word>>(quantileBits*n)%uint64(len(q))]
+}
+
+func normalQuantile(probability float64) float64 { return math.Sqrt2 * math.Erfinv(2*probability-1) }
+
+var (
+	normal = newQuantiles(normalQuantile)
+	// straggling is the ionisation over its typical value: a log-normal core with Landau's 1/x² tail.
+	straggling = newQuantiles(func(p float64) float64 { return math.Exp(0.3*normalQuantile(p)) + min(60, 0.06*p/(1-p)) })
+)

@@ -1,0 +1,54 @@
+package sim
+
+// Particles has a row per simulated particle, by rising collision time. Its momentum and position
+// are those at its origin, in the global frame.
+type Particles struct {
+	// ID is the particle's row in its timeframe's table.
+	ID        []uint32 `arrow:"particle"`
+	Collision []uint32 `arrow:"collision"`
+	// Time is that of the collision. It is negative if only the end of the drift is in the timeframe.
+	Time []float32 `arrow:"time" unit:"time bin"`
+	// Primary is 1 for a particle from the collision, and 0 for a looper made in the gas.
+	Primary []uint8   `arrow:"primary"`
+	Charge  []int8    `arrow:"charge" unit:"e"`
+	Mass    []float32 `arrow:"mass" unit:"GeV/c2"`
+	Pt      []float32 `arrow:"pt" unit:"GeV/c"`
+	Phi     []float32 `arrow:"phi" unit:"rad"`
+	Tgl     []float32 `arrow:"tgl"` // pz/pT
+	X       []float32 `arrow:"x" unit:"cm"`
+	Y       []float32 `arrow:"y" unit:"cm"`
+	Z       []float32 `arrow:"z" unit:"cm"`
+}
+
+// Len returns the number of particles.
+func (p *Particles) Len() int { return len(p.ID) }
+
+// Hits has a row wherever a particle crosses the centre line of a pad row, if that point is read
+// out. It is ordered by sector, then by particle, then along the particle's path.
+type Hits struct {
+	Particle []uint32 `arrow:"particle"`
+	Sector   []uint8  `arrow:"sector"`
+	Row      []uint8  `arrow:"row"`
+	// Leg counts how often the particle has turned between outwards and inwards, up to 255.
+	// A primary's leg 0 is its way out.
+	Leg  []uint8   `arrow:"leg"`
+	Pad  []float32 `arrow:"pad" unit:"pad"`
+	Time []float32 `arrow:"time" unit:"time bin"`
+}
+
+// Len returns the number of hits.
+func (h *Hits) Len() int { return len(h.Particle) }
+
+func (h *Hits) add(t *track, row int, pad, time float32) {
+	h.Particle, h.Sector, h.Row = append(h.Particle, t.particle), append(h.Sector, t.sector), append(h.Row, uint8(row))
+	h.Leg, h.Pad, h.Time = append(h.Leg, t.leg), append(h.Pad, pad), append(h.Time, time)
+}
+
+func (h *Hits) addAll(other *Hits) {
+	h.Particle, h.Sector, h.Row = append(h.Particle, other.Particle...), append(h.Sector, other.Sector...), append(h.Row, other.Row...)
+	h.Leg, h.Pad, h.Time = append(h.Leg, other.Leg...), append(h.Pad, other.Pad...), append(h.Time, other.Time...)
+}
+
+func (h *Hits) reset() {
+	*h = Hits{h.Particle[:0], h.Sector[:0], h.Row[:0], h.Leg[:0], h.Pad[:0], h.Time[:0]}
+}
