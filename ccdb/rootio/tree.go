@@ -192,3 +192,10 @@ func (b *Branch) entry(entry int64) ([]byte, error) {
 	}
 	return b.loaded.entry(entry - place.firstEntry)
 }
+
+// Trim drops the branch's buffer, which otherwise serves the next basket, if it is larger than maxBytes.
+func (b *Branch) Trim(maxBytes int) {
+	if cap(b.loaded.data) > maxBytes {
+		b.loaded, b.number = basket{}, 0
+	}
+}

@@ -64,23 +64,33 @@ func CreateTree(file *os.File, name string, layout *Layout) (*TreeWriter, error)
 	if err != nil {
 		return nil, err
 	}
-	w.end = w.classes.at + int64(len(record))
+	w.end = w.classes.at // the descriptions do not count as synced yet
 	if _, err := file.WriteAt(append(w.head(Key{}, Key{}), record...), 0); err != nil {
 		return nil, err
 	}
+	w.end += int64(len(record))
 	return w, nil
 }
 
-// ResumeTree takes over the file of a writer with the same name and layout that ended at any point
-// after its first Sync. It keeps the entries that were synced.
+// ErrNeverSynced says that a writer ended before it had synced anything.
+var ErrNeverSynced = errors.New("nothing was synced")
+
+// ResumeTree takes over the file of a writer with the same name and layout that ended at any point.
+// It keeps the entries that were synced.
 func ResumeTree(file *os.File, name string, layout *Layout) (*TreeWriter, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
 	}
 	f := &File{source: file, size: info.Size()}
+	if c := f.peek(0, firstRecordAt); f.size <= firstRecordAt || c.err == nil && slices.Max(c.data) == 0 {
+		return nil, ErrNeverSynced
+	}
 	if err := f.readHeader(); err != nil {
 		return nil, err
+	}
+	if f.header.end == f.header.classesAt {
+		return nil, ErrNeverSynced
 	}
 	w := newTreeWriter(file, name, layout)
 	if w.classes, err = f.keyAt(f.header.classesAt); err != nil {
@@ -119,8 +129,11 @@ func (w *TreeWriter) indexAt(f *File) bool {
 // Entries returns the number of entries written.
 func (w *TreeWriter) Entries() int { return w.entries }
 
-// Size returns the bytes written so far.
-func (w *TreeWriter) Size() int64 { return w.end }
+// SizeWith bounds the size of the finished file with one more entry, whose counted arrays take the given bytes.
+func (w *TreeWriter) SizeWith(arrayBytes int64) int64 {
+	const smallBasketBytes = 128 // on average
+	return w.end + arrayBytes + smallBasketBytes*int64(len(w.holders)) + w.indexBytes(w.entries+1)
+}
 
 // Fill adds an entry, made of an object for each top branch. After an error the earlier entries are intact.
 func (w *TreeWriter) Fill(objects ...*Object) error {

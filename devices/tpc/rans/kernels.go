@@ -1,0 +1,19 @@
+package rans
+
+// kernels are the assembly versions of inner loops. Each takes whole rounds of [Streams] values,
+// and is nil where the processor has none.
+type kernels struct {
+	widen8   func(values []uint32, field []uint8, shift int)
+	widen16  func(values []uint32, field []uint16, shift int)
+	widen32  func(values []uint32, field []uint32, shift int)
+	narrow8  func(values []uint32, field []uint8, shift int, mask uint32)
+	narrow16 func(values []uint32, field []uint16, shift int, mask uint32)
+	narrow32 func(values []uint32, field []uint32, shift int, mask uint32)
+	decode   func(values []uint32, states *[Streams]uint64, groups []slotGroup, ranges []slotRange, symbols []uint32,
+		precision int, data []byte, escapeAt []uint16) (end, escapes int)
+	encode func(ranges []slotRange, states *[Streams]uint64, out []byte, precision int) (written int)
+}
+
+var vector kernels
+
+func wholeRounds(n int) int { return n &^ (Streams - 1) }
