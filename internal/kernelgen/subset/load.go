@@ -1,0 +1,217 @@
+package subset
+
+import (
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/importer"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"slices"
+)
+
+// Directive marks a function as a kernel.
+const Directive = "//kernelgen:kernel"
+
+// Load reads the kernels in some files, which must compile without the rest of their package.
+// Only what the kernels reach has to be in the subset.
+func Load(paths ...string) (program *Program, err error) {
+	r := &reader{
+		files: token.NewFileSet(),
+		info: &types.Info{
+			Types: map[ast.Expr]types.TypeAndValue{},
+			Defs:  map[*ast.Ident]types.Object{},
+			Uses:  map[*ast.Ident]types.Object{},
+
+			Selections: map[*ast.SelectorExpr]*types.Selection{},
+		},
+		decls: map[types.Object]*ast.FuncDecl{},
+		funcs: map[*ast.FuncDecl]*Func{},
+		vars:  map[types.Object]*Var{},
+		loops: map[types.Object]*Var{},
+	}
+	name, kernels, err := r.parse(paths)
+	if err != nil {
+		return nil, err
+	}
+	defer CatchRefusal(&err)
+	read := &Program{Package: name}
+	for _, decl := range kernels {
+		read.Kernels = append(read.Kernels, r.kernel(decl))
+	}
+	return read, nil
+}
+
+type refusal struct{ error }
+
+// Refuse abandons a translation. It unwinds to [CatchRefusal].
+func Refuse(at token.Position, format string, args ...any) {
+	panic(refusal{fmt.Errorf("%s: %s", at, fmt.Sprintf(format, args...))})
+}
+
+// CatchRefusal, when deferred, turns a call of [Refuse] into an error.
+func CatchRefusal(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case refusal:
+		*err = cause.error
+	default:
+		panic(cause)
+	}
+}
+
+type reader struct {
+	files *token.FileSet
+	info  *types.Info
+	decls map[types.Object]*ast.FuncDecl
+	funcs map[*ast.FuncDecl]*Func
+	vars  map[types.Object]*Var
+	loops map[types.Object]*Var // the slice that each loop index runs over
+	open  []*Func               // being read, innermost last
+}
+
+func (r *reader) refuse(at ast.Node, format string, args ...any) {
+	Refuse(r.files.Position(at.Pos()), format, args...)
+}
+
+func (r *reader) parse(paths []string) (name string, kernels []*ast.FuncDecl, err error) {
+	var files []*ast.File
+	for _, path := range paths {
+		file, err := parser.ParseFile(r.files, path, nil, parser.ParseComments)
+		if err != nil {
+			return "", nil, err
+		}
+		files = append(files, file)
+	}
+	config := types.Config{Importer: importer.ForCompiler(r.files, "source", nil)}
+	pkg, err := config.Check("", r.files, files, r.info)
+	if err != nil {
+		return "", nil, err
+	}
+	for _, file := range files {
+		for _, decl := range file.Decls {
+			if decl, ok := decl.(*ast.FuncDecl); ok && decl.Body != nil {
+				r.decls[r.info.Defs[decl.Name]] = decl
+				if isKernel(decl) {
+					kernels = append(kernels, decl)
+				}
+			}
+		}
+	}
+	if len(kernels) == 0 {
+		return "", nil, errors.New("no function is marked " + Directive)
+	}
+	return pkg.Name(), kernels, nil
+}
+
+func isKernel(decl *ast.FuncDecl) bool {
+	return decl.Doc != nil && slices.ContainsFunc(decl.Doc.List, func(c *ast.Comment) bool { return c.Text == Directive })
+}
+
+func (r *reader) kernel(decl *ast.FuncDecl) *Func {
+	f := r.function(decl)
+	if decl.Recv != nil || len(f.Results) > 0 || len(f.Params) < 2 {
+		r.refuse(decl, "a kernel is a plain function of shared data and an item, without results")
+	}
+	if shared := f.Params[0]; !shared.Pointer || shared.Type.Kind != Struct || holds(shared.Type, Bool) {
+		r.refuse(decl, "a kernel's first parameter must point to a struct without bools")
+	}
+	for _, param := range f.Params[1:] {
+		item := param.Item()
+		flat := item.Kind == Struct && !slices.ContainsFunc(item.Fields, func(f Field) bool { return f.Type.Kind > Int32 })
+		if !flat || param.Pointer == (param.Type.Kind == Slice) {
+			r.refuse(decl, "%s must be a pointer to, or a slice of, a struct of float32 and int32", param.Name)
+		}
+	}
+	return f
+}
+
+// Item returns the struct that a kernel's parameter points to or is a slice of.
+func (v *Var) Item() *Type {
+	if v.Type.Kind == Slice {
+		return v.Type.Elem
+	}
+	return v.Type
+}
+
+func holds(t *Type, kind Kind) bool {
+	return t.Kind == kind || t.Elem != nil && holds(t.Elem, kind) ||
+		slices.ContainsFunc(t.Fields, func(f Field) bool { return holds(f.Type, kind) })
+}
+
+func (r *reader) function(decl *ast.FuncDecl) *Func {
+	if f := r.funcs[decl]; f != nil {
+		if slices.Contains(r.open, f) {
+			r.refuse(decl, "%s is recursive", f.Name)
+		}
+		return f
+	}
+	f := &Func{Name: decl.Name.Name}
+	r.funcs[decl], r.open = f, append(r.open, f)
+	signature := r.info.Defs[decl.Name].Type().(*types.Signature)
+	if receiver := signature.Recv(); receiver != nil {
+		f.Params = append(f.Params, r.variable(decl, receiver))
+		f.Name = f.Params[0].Type.Name + "." + f.Name
+	}
+	for param := range signature.Params().Variables() {
+		if slice, ok := param.Type().(*types.Slice); ok && isKernel(decl) {
+			r.vars[param] = &Var{Name: param.Name(), Type: &Type{Kind: Slice, Elem: r.typeOf(decl, slice.Elem())}}
+		} else {
+			r.variable(decl, param)
+		}
+		f.Params = append(f.Params, r.vars[param])
+	}
+
+	body := decl.Body.List
+	if signature.Results().Len() == 0 {
+		f.Body = r.block(body, isKernel(decl))
+	} else {
+		last, ok := body[len(body)-1].(*ast.ReturnStmt)
+		if !ok || signature.Results().At(0).Name() != "" {
+			r.refuse(decl, "%s must have unnamed results and return them at its end", f.Name)
+		}
+		f.Body = r.block(body[:len(body)-1], false)
+		f.Results = r.values(last.Results)
+	}
+	r.open = r.open[:len(r.open)-1]
+	return f
+}
+
+func (r *reader) variable(at ast.Node, object types.Object) *Var {
+	v := &Var{Name: object.Name()}
+	if pointer, ok := object.Type().(*types.Pointer); ok {
+		v.Pointer, v.Type = true, r.typeOf(at, pointer.Elem())
+	} else if v.Type = r.typeOf(at, object.Type()); holds(v.Type, Array) {
+		r.refuse(at, "%s holds an array, which only shared data may", v.Name)
+	}
+	r.vars[object] = v
+	return v
+}
+
+var scalarKinds = map[types.BasicKind]Kind{
+	types.Float32: Float32, types.Int32: Int32, types.Bool: Bool, types.UntypedBool: Bool,
+}
+
+func (r *reader) typeOf(at ast.Node, t types.Type) *Type {
+	switch shape := t.Underlying().(type) {
+	case *types.Basic:
+		if kind, ok := scalarKinds[shape.Kind()]; ok && types.Identical(t, shape) {
+			return &Type{Kind: kind}
+		}
+	case *types.Array:
+		return &Type{Kind: Array, Elem: r.typeOf(at, shape.Elem()), Len: int(shape.Len())}
+	case *types.Struct:
+		if named, ok := types.Unalias(t).(*types.Named); ok && shape.NumFields() > 0 && named.TypeParams() == nil {
+			result, offset := &Type{Kind: Struct, Name: named.Obj().Name()}, 0
+			for field := range shape.Fields() {
+				member := r.typeOf(at, field.Type())
+				result.Fields = append(result.Fields, Field{field.Name(), member, offset})
+				offset += member.Scalars()
+			}
+			return result
+		}
+	}
+	r.refuse(at, "the type %s is not in the subset", t)
+	return nil
+}
