@@ -1,0 +1,191 @@
+package compress
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+)
+
+// attachment is the outcome of following the tracks. Its slices go by the input's tracks and hits.
+type attachment struct {
+	shares    [][]uint32
+	hitStarts []uint32
+	lengths   []uint16 // clusters attached to each track; they take the first of its hits' slots
+	clusters  []uint32
+	points    []point
+}
+
+// point is a track's first position, or a later residual.
+type point struct {
+	time       uint32
+	pad, place uint16
+}
+
+func (e *Encoding) followTracks() error {
+	tracks := e.in.Tracks
+	if err := cmp.Or(checkConditions(e.in.Bz, e.in.MaxTimeBin), checkTracks(tracks, e.in.Clusters.Len())); err != nil {
+		return err
+	}
+	if err := e.reject(); err != nil || e.settings.Mode&tpcdata.ModeTrackModel == 0 {
+		return err
+	}
+	a := &e.attachment
+	a.hitStarts, a.lengths = startsOf(tracks.HitCount), make([]uint16, tracks.Len())
+	a.clusters, a.points = make([]uint32, len(tracks.Hits.Cluster)), make([]point, len(tracks.Hits.Cluster))
+	a.shares = shares(e.orderTracks(), e.threads)
+	m := newModel(e.in.Bz, e.in.MaxTimeBin)
+	forEach(e.threads, len(a.shares), func(i int) { e.attach(m, a.shares[i]) })
+	for _, length := range a.lengths {
+		e.size.Tracks += min(int(length), 1)
+		e.size.Attached += int(length)
+	}
+	e.size.Residuals = e.size.Attached - e.size.Tracks
+	return nil
+}
+
+// orderTracks orders by sector and then by time, so that tracks in a window share cache lines of clusters.
+func (e *Encoding) orderTracks() []uint32 {
+	c, tracks := e.in.Clusters, e.in.Tracks
+	keys := make([]uint64, 0, tracks.Len())
+	for track, count := range tracks.HitCount {
+		if count > 0 && tracks.Flags[track]&tpcdata.TrackValid != 0 {
+			middle := tracks.Hits.Cluster[e.attachment.hitStarts[track]+count/2]
+			keys = append(keys, uint64(c.Sector[middle])<<56|uint64(c.Time[middle])<<32|uint64(track))
+		}
+	}
+	order := make([]uint32, len(keys))
+	for i, key := range radixSort(keys, make([]uint64, len(keys)), 32) {
+		order[i] = uint32(key)
+	}
+	return order
+}
+
+func (e *Encoding) attach(m *model, share []uint32) {
+	var g group
+	lengths := e.attachment.lengths
+	for tracks := range slices.Chunk(share, window) {
+		for _, track := range tracks {
+			e.pickHits(m, track)
+		}
+		longestFirst(tracks, lengths)
+		for len(tracks) > 0 && lengths[tracks[len(tracks)-1]] == 0 {
+			tracks = tracks[:len(tracks)-1]
+		}
+		for tracks := range slices.Chunk(tracks, lanes) {
+			g.reset(lengths[tracks[0]])
+			for lane, track := range tracks {
+				e.load(&g, lane, track)
+			}
+			encodeTrackLanes(m, &g.first, g.hits)
+			for lane, track := range tracks {
+				e.keepFollowed(&g, lane, track)
+			}
+		}
+	}
+}
+
+// pickHits attaches the hits that a track may have. Only a cluster's owner touches its fate,
+// so threads do not meet, and no cluster is stored twice.
+func (e *Encoding) pickHits(m *model, track uint32) {
+	a, c, hits, owners := &e.attachment, e.in.Clusters, &e.in.Tracks.Hits, e.in.Tracks.Owners.Track
+	from, to := a.hitStarts[track], a.hitStarts[track+1]
+	clusters, points := a.clusters[from:to], a.points[from:to]
+	var length int
+	var leg uint8
+	for hit := int(to) - 1; hit >= int(from) && length < math.MaxUint16; hit-- {
+		cluster := hits.Cluster[hit]
+		if hits.Flags[hit]&tpcdata.HitRejected != 0 || owners[cluster] != int32(track) || e.fates[cluster] != unattached {
+			continue
+		}
+		p := point{time: c.Time[cluster], pad: c.Pad[cluster], place: placeOf(c.Sector[cluster], c.Row[cluster])}
+		if int32(p.pad) > lastPad(m.rows[p.place&rowMask].pads) || int32(p.time) > m.lastTime {
+			continue // the decoder would move it
+		}
+		if length > 0 && hits.Leg[hit] != leg {
+			p.place |= newLeg
+		}
+		clusters[length], points[length], leg = cluster, p, hits.Leg[hit]
+		e.fates[cluster] = attached
+		length++
+	}
+	a.lengths[track] = uint16(length)
+}
+
+func (a *attachment) of(track uint32) (clusters []uint32, points []point) {
+	from, to := a.hitStarts[track], a.hitStarts[track]+uint32(a.lengths[track])
+	return a.clusters[from:to], a.points[from:to]
+}
+
+func (e *Encoding) load(g *group, lane int, track uint32) {
+	_, points := e.attachment.of(track)
+	first, qPt := points[0], qPtCode(e.in.Tracks.QPt[track])
+	g.first.set(lane, head{place: int32(first.place), pad: int32(first.pad), time: int32(first.time), qPt: int32(qPt)})
+	hits := g.hits[:len(points)-1]
+	for i, p := range points[1:] {
+		hits[i].set(lane&(lanes-1), hit{place: int32(p.place), pad: int32(p.pad), time: int32(p.time)})
+	}
+	g.endLane(lane, len(hits), points[len(hits)].place)
+}
+
+// keepFollowed takes a track's residuals, and gives back the clusters that the filter did not reach.
+func (e *Encoding) keepFollowed(g *group, lane int, track uint32) {
+	clusters, points := e.attachment.of(track)
+	length := min(1+int(g.first.followed[lane]), len(clusters))
+	for _, cluster := range clusters[length:] {
+		e.fates[cluster] = unattached
+	}
+	e.attachment.lengths[track] = uint16(length)
+	points, lane = points[1:length], lane&(lanes-1)
+	hits := g.hits[:len(points)]
+	for i := range points {
+		points[i].pad, points[i].time = uint16(hits[i].pad[lane]), uint32(hits[i].time[lane])
+	}
+}
+
+// writeTracks keeps the order of the input.
+func (e *Encoding) writeTracks(out *tpcdata.Compressed) {
+	a, c := &e.attachment, e.in.Clusters
+	starts, numbers := startsOf(a.lengths), make([]uint32, len(a.lengths)+1)
+	for track, length := range a.lengths {
+		numbers[track+1] = numbers[track] + min(uint32(length), 1)
+	}
+	forEach(e.threads, len(a.shares), func(share int) {
+		for _, track := range a.shares[share] {
+			clusters, points := a.of(track)
+			if len(clusters) == 0 {
+				continue
+			}
+			at, n, t := starts[track], numbers[track], &out.Tracks
+			t.QPt[n], t.Clusters[n] = qPtCode(e.in.Tracks.QPt[track]), uint16(len(clusters))
+			t.Sector[n], t.Row[n] = sectorAndRow(points[0].place)
+			t.Time[n], t.Pad[n] = points[0].time, points[0].pad
+			writeResiduals(&out.Residuals, at-n, points, uint16(previousMask(out.Mode)))
+			gather(out.Attached.QTot[at:], c.QTot, clusters)
+			gather(out.Attached.QMax[at:], c.QMax, clusters)
+			gather(out.Attached.Flags[at:], c.Flags, clusters)
+			gather(out.Attached.SigmaPad[at:], c.SigmaPad, clusters)
+			gather(out.Attached.SigmaTime[at:], c.SigmaTime, clusters)
+		}
+	})
+}
+
+func writeResiduals(out *tpcdata.Residuals, at uint32, points []point, keep uint16) {
+	previous, points := points[0].place, points[1:]
+	rowSteps, sectorSteps := out.RowDiff[at:][:len(points)], out.SectorLegDiff[at:][:len(points)]
+	pads, times := out.Pad[at:][:len(points)], out.Time[at:][:len(points)]
+	for i, p := range points {
+		sector, row := sectorAndRow(p.place)
+		previousSector, previousRow := sectorAndRow(previous & keep)
+		rowSteps[i] = stepModulo(previousRow, row, geometry.Rows)
+		sectorSteps[i] = stepModulo(previousSector, sector, geometry.Sectors) + uint8(p.place/newLeg)*geometry.Sectors
+		pads[i], times[i], previous = p.pad, p.time, p.place
+	}
+}
+
+func stepModulo(from, to uint8, period int) uint8 {
+	step := int(to) - int(from)
+	return uint8(step + step>>63&period)
+}
