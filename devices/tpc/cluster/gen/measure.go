@@ -1,0 +1,78 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo programs read like assembly
+	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // as above
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+)
+
+// Predicates of VCMPPS.
+const (
+	equal = 0
+	less  = 1
+)
+
+// measure handles eight peaks at a time. Lanes past the last peak compute with leftovers, unseen.
+func measure() {
+	ring, i, twice := Load(Param("r"), GP64()), GP64(), GP64()
+	XORQ(i, i)
+	batch := func(name string, size uint8) Mem { return field(ring, "ring.batch."+name).Idx(i, size) }
+	cut := func(name string) reg.VecVirtual { return apply(VPBROADCASTD, field(ring, "ring.cuts."+name)) }
+	bits := func(v reg.VecVirtual, mask int) reg.VecVirtual { return apply(VPAND, v, repeated(int32(mask))) }
+	shifted := func(v reg.VecVirtual, by uint64) reg.VecVirtual { return apply(VPSLLD, v, Imm(by)) }
+	float := func(v Op) reg.VecVirtual { return apply(VCVTDQ2PS, v) }
+	fixed := func(v reg.VecVirtual, scale float32) reg.VecVirtual {
+		doubled := apply(VCVTTPS2DQ, apply(VMULPS, v, repeated(2*scale)))
+		return apply(VPSRLD, apply(VPADDD, doubled, repeated[int32](1)), Imm(1))
+	}
+	moment := func(k int) reg.VecVirtual {
+		four := func(from int) reg.VecVirtual {
+			return apply(VPHADDD, apply(VMOVDQU, momentAt(ring, twice, k).Offset(16*from)), momentAt(ring, twice, k).Offset(16*from+32))
+		}
+		return apply(VPERMD, apply(VMOVDQU, repeated[int32](0, 4, 1, 5, 2, 6, 3, 7)), apply(VPHADDD, four(0), four(4)))
+	}
+
+	Label("peaks")
+	LEAQ(Mem{Base: i, Index: i, Scale: 1}, twice)
+	peak := apply(VPSRLD, bits(apply(VPMOVZXWD, batch("cells", 2)), constantOf("unreachable")), Imm(1))
+	packed := moment(0)
+	sum := apply(VPADDD, bits(packed, 1<<sharedPadShift-1), peak)
+	split := func(shift uint64, flag int) reg.VecVirtual {
+		tooFew := apply(VPCMPGTD, cut("minSplit"), bits(apply(VPSRLD, packed, Imm(shift)), 31))
+		return apply(VPANDN, tooFew, repeated(int32(flag<<24)))
+	}
+	flags := apply(VPOR, split(sharedPadShift, tpcdata.FlagSplitPad), split(sharedTimeShift, tpcdata.FlagSplitTime))
+
+	charge, nothing := float(sum), zero()
+	total := apply(VPSRLD, apply(VPADDD, sum, repeated[int32](8)), Imm(4))
+	charges := apply(VPOR, apply(VPSRLD, peak, Imm(4)), shifted(total, 16))
+	charges = apply(VPAND, charges, apply(VPCMPGTD, total, cut("total")))
+	axis := func(first, second int, singleCut string) (mean, width reg.VecVirtual) {
+		mean = apply(VDIVPS, float(moment(first)), charge)
+		width = apply(VSQRTPS, apply(VSUBPS, apply(VDIVPS, float(moment(second)), charge), apply(VMULPS, mean, mean)))
+		single := apply(VCMPPS, width, nothing, Imm(equal))
+		flags = apply(VPOR, flags, bits(single, tpcdata.FlagSingle<<24))
+		charges = apply(VPANDN, apply(VPANDN, apply(VPCMPGTD, peak, cut(singleCut)), single), charges)
+		return mean, fixed(width, 32)
+	}
+	meanPad, widthPad := axis(1, 3, "singlePad")
+	meanTime, widthTime := axis(2, 4, "singleTime")
+
+	Comment("The edge bits become sign bits, which choose the blends.")
+	place := apply(VPMOVSXWD, batch("places", 2))
+	lowEdge := shifted(place, 17)
+	meanPad = apply(VBLENDVPS, meanPad, apply(VMINPS, meanPad, nothing), lowEdge)
+	meanPad = apply(VBLENDVPS, meanPad, apply(VMAXPS, meanPad, nothing), place)
+	flags = apply(VPOR, flags, bits(apply(VPSRAD, apply(VPOR, place, lowEdge), Imm(31)), tpcdata.FlagEdge<<24))
+	pad := fixed(apply(VADDPS, meanPad, float(bits(place, 0xFF))), 64)
+	VMOVDQU(apply(VPOR, apply(VPOR, pad, shifted(widthTime, 16)), shifted(widthPad, 24)), batch("padWidths", 4))
+
+	time, shift := apply(VADDPS, meanTime, float(batch("bins", 4))), cut("shift")
+	VMOVDQU(apply(VPANDN, apply(VCMPPS, time, shift, Imm(less)), charges), batch("charges", 4))
+	VMOVDQU(apply(VPOR, bits(fixed(apply(VSUBPS, time, shift), 64), 0xFFFFFF), flags), batch("timeFlags", 4))
+	ADDQ(Imm(8), i)
+	CMPQ(i, field(ring, "ring.batch.peaks"))
+	JLT(LabelRef("peaks"))
+}

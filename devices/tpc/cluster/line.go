@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs"
+)
+
+const (
+	perADC    = 16 // units of charge
+	maxCharge = 1<<14 - 1
+)
+
+// A cell is one pad in one time bin: 0 without a sample, and otherwise 2 x charge + 1. That keeps
+// the order of charges, and tells a sample without charge, which can be shared, from no sample.
+type cell uint16
+
+const (
+	// candidateMark is set on a local maximum. Marked cells compare above all others.
+	candidateMark cell = 1 << 15
+	// unreachable is a threshold that no unmarked cell exceeds.
+	unreachable cell = candidateMark - 1
+)
+
+func cellOf(charge int32) cell { return cell(2*charge + 1) }
+func (c cell) charge() int32   { return int32(c &^ candidateMark >> 1) }
+
+// calibrated returns the cell of a sample, whose amplitude is in quarter ADC counts.
+func calibrated(amplitude uint16, gain float32) cell {
+	return cellOf(min(maxCharge, int32(float32(4*int32(amplitude))*gain)))
+}
+
+// Each peak votes for the cells around it. A cell can get at most 4 inner and 8 outer votes.
+const (
+	outerVote = 1
+	innerVote = 16
+)
+
+// A line is one time bin of a region.
+type line struct {
+	cells [zs.Columns]cell
+	votes [zs.Columns]uint8 // meaningful only where there is a sample
+
+	// maxima holds the columns of the candidates, rising, and later of those that are peaks.
+	// No two touch, so half the columns are enough.
+	maxima [zs.Columns / 2]uint16
+	found  int
+
+	samples  int
+	occupied [zs.Columns]uint16 // the samples' columns, unless the line is dense
+}
+
+// A place describes a column.
+type place uint16
+
+// A place holds the pad in its low byte, then the row within the region, then these bits.
+const (
+	lowEdge  place = 1 << 14
+	highEdge place = 1 << 15
+)
+
+func (p place) pad() int32 { return int32(p & 0xFF) }
+func (p place) row() int   { return int(p >> 8 & 31) }
+
+var regionPlaces = func() (places [geometry.Regions][zs.Columns]place) {
+	for region := range places {
+		first, end := geometry.RegionRows(region)
+		for row := first; row < end; row++ {
+			for pad := range geometry.Pads(row) {
+				p := place((row-first)<<8 | pad)
+				if pad < 2 {
+					p |= lowEdge
+				} else if pad >= geometry.Pads(row)-2 {
+					p |= highEdge
+				}
+				places[region][zs.Column(row, pad)] = p
+			}
+		}
+	}
+	return places
+}()

@@ -1,0 +1,79 @@
+package zs
+
+import (
+	"math/bits"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+)
+
+// linkColumns gives the column of each stream channel of a region. It has room for every link that
+// five bits can name, so that the dense format's link can be checked after it has been used.
+type linkColumns [32][geometry.StreamChannels]uint16
+
+func newLinkColumns(wiring *geometry.Wiring) *[geometry.Regions]linkColumns {
+	tables := new([geometry.Regions]linkColumns)
+	for region := range tables {
+		for link := range geometry.Links(region) {
+			for stream := range geometry.StreamChannels {
+				tables[region][link][stream] = uint16(Column(wiring.Pad(region, link, stream)))
+			}
+		}
+	}
+	return tables
+}
+
+// decodeLinks decodes a page of format 3.
+func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
+	const (
+		wordSize       = 16
+		samplesPerWord = 10
+		blockMagic     = 0xFC
+	)
+	at := rdhSize + wordSize + wordSize*int(p.dataOffset)
+	if at > len(p.data) {
+		return p.faultf(Damaged, "data offset %d is outside its payload", p.dataOffset)
+	}
+	for i := range int(p.blocks) {
+		if at+wordSize > len(p.data) {
+			return p.overrun(i)
+		}
+		header := p.data[at : at+wordSize]
+		masks := [2]uint64{le.Uint64(header), uint64(le.Uint16(header[8:]))}
+		n := bits.OnesCount64(masks[0]) + bits.OnesCount64(masks[1])
+		bin := geometry.Bin(int(p.orbit), int(p.startBC)+int(le.Uint16(header[10:])&0xFFF))
+		words, link := int(header[11]>>4), int(header[13])
+		values := p.data[at+wordSize:]
+		at += wordSize + wordSize*words
+		switch {
+		case header[15] != blockMagic:
+			return p.faultf(Damaged, "the header of block %d ends in %#02x, not %#02x", i, header[15], blockMagic)
+		case at > len(p.data):
+			return p.overrun(i)
+		case n > samplesPerWord*words:
+			return p.faultf(Damaged, "block %d has %d words for %d samples", i, words, n)
+		case link >= geometry.Links(p.region()):
+			return p.unknownLink(i, link)
+		case bin > d.index.window.LastBin:
+			return p.lateBlock(i, bin, d.index.window)
+		}
+
+		columns, amplitudes := out.spare(n)
+		channels, k := &d.links[p.region()][link], uint(0)
+		for part, mask := range masks {
+			for ; mask != 0; mask, k = mask&(mask-1), k+1 {
+				columns[k] = channels[64*part+bits.TrailingZeros64(mask)]
+				amplitudes[k] = uint16(le.Uint64(values[k/5*8:])>>(k%5*12)) & 0xFFF
+			}
+		}
+		out.commit(n, bin, 1<<link)
+	}
+	return nil
+}
+
+func (p *page) unknownLink(block, link int) *Fault {
+	return p.faultf(Damaged, "block %d names link %d of a region with %d", block, link, geometry.Links(p.region()))
+}
+
+func (p *page) lateBlock(block, bin int, window Window) *Fault {
+	return p.faultf(OutOfTime, "block %d is in time bin %d, but the limit is %d", block, bin, window.LastBin)
+}

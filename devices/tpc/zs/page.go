@@ -1,0 +1,208 @@
+package zs
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+)
+
+const (
+	pageSize        = 8192
+	rdhSize         = 64
+	triggerWordSize = 16
+
+	detectorFieldZS = 2
+	descriptorMagic = 0xFD
+
+	// The low bits of a FEE id.
+	kindRows  = 15
+	kindLinks = 21
+	kindDense = 22
+
+	formatRows10 = 1
+	formatRows12 = 2
+	formatLinks  = 3
+	formatDense  = 4
+
+	// Descriptor flags of the dense format.
+	flagTrigger   = 1
+	flagLongSpan  = 2
+	flagContinues = 4
+)
+
+var le = binary.LittleEndian
+
+func cruOf(feeID uint16) int  { return int(feeID >> 7) }
+func halfOf(feeID uint16) int { return int(feeID >> 6 & 1) }
+func kindOf(feeID uint16) int { return int(feeID & 63) }
+
+// A page holds a ZS page's bytes and the fields of its header and descriptor.
+type page struct {
+	data   []byte // the used bytes
+	offset int64
+	fault  *Fault // set if the page is skipped
+
+	orbit      int32 // counted from the timeframe's first
+	firstBin   int32
+	span       uint16
+	startBC    uint16
+	samples    uint16
+	blocks     uint16
+	dataOffset uint16
+	feeID      uint16
+	counter    uint16
+	format     uint8
+	flags      uint8
+}
+
+func (p *page) region() int     { return cruOf(p.feeID) % geometry.Regions }
+func (p *page) endBin() int     { return int(p.firstBin) + int(p.span) }
+func (p *page) continues() bool { return p.flags&flagContinues != 0 }
+
+// precedes reports whether the counters put q right after p.
+func (p *page) precedes(q *page) bool { return q.counter == p.counter+1 }
+
+// payloadEnd returns where the blocks of a dense page must end.
+func (p *page) payloadEnd() int {
+	if p.flags&flagTrigger != 0 {
+		return len(p.data) - 16 - triggerWordSize
+	}
+	return len(p.data) - 16
+}
+
+func knownRDH(rdh []byte) bool { return rdh[0] == 6 || rdh[0] == 7 }
+func usedSize(rdh []byte) int  { return int(le.Uint16(rdh[10:])) }
+
+func isZS(rdh []byte) bool {
+	kind, link := kindOf(le.Uint16(rdh[2:])), int(rdh[12])
+	return le.Uint32(rdh[48:]) == detectorFieldZS &&
+		(kind == kindRows || kind == kindLinks || kind == kindDense) &&
+		(link == 0 || link == kindRows || link == kind)
+}
+
+// readPage checks the page at the start of data as far as its header and descriptor allow.
+// It returns false for a page that is empty or is not ZS data.
+func readPage(data []byte, offset int64, window Window) (page, bool) {
+	p := page{offset: offset}
+	if len(data) >= 4 {
+		p.feeID = le.Uint16(data[2:])
+	}
+	switch {
+	case len(data) < rdhSize:
+		p.fault = p.faultf(Damaged, "its header is cut off after %d bytes", len(data))
+	case !knownRDH(data):
+		p.fault = p.faultf(Damaged, "RDH version %d is not 6 or 7", data[0])
+	case !isZS(data):
+		return p, false
+	case cruOf(p.feeID) >= geometry.CRUs:
+		p.fault = p.faultf(Damaged, "the TPC has only %d CRUs", geometry.CRUs)
+	case usedSize(data) == rdhSize:
+		return p, false
+	case usedSize(data) > min(len(data), pageSize):
+		p.fault = p.faultf(Damaged, "its used size is %d bytes, but it has %d", usedSize(data), min(len(data), pageSize))
+	default:
+		p.data = data[:usedSize(data)]
+		if p.fault = p.readDescriptor(); p.fault == nil {
+			p.counter = le.Uint16(data[36:])
+			p.fault = p.place(le.Uint32(data[20:]), window)
+		}
+	}
+	return p, true
+}
+
+func (p *page) readDescriptor() *Fault {
+	kind, size := kindOf(p.feeID), 16
+	if kind == kindRows {
+		size = 8
+	}
+	if len(p.data) < rdhSize+size {
+		return p.faultf(Damaged, "its used size of %d bytes leaves no room for its headers", len(p.data))
+	}
+	descriptor := p.data[rdhSize:]
+	if kind == kindDense {
+		descriptor = p.data[len(p.data)-size:]
+	}
+	p.format, p.span = descriptor[0], uint16(descriptor[1])
+	p.startBC, p.samples = le.Uint16(descriptor[4:]), le.Uint16(descriptor[6:])
+
+	kinds := [...]int{formatRows10: kindRows, formatRows12: kindRows, formatLinks: kindLinks, formatDense: kindDense}
+	switch cru := int(le.Uint16(descriptor[2:])); {
+	case p.format < formatRows10 || p.format > formatDense:
+		return p.faultf(Damaged, "format %d is not one of 1 to 4", p.format)
+	case kinds[p.format] != kind:
+		return p.faultf(Damaged, "format %d contradicts kind %d in its FEE id", p.format, kind)
+	case cru != cruOf(p.feeID):
+		return p.faultf(Damaged, "CRU %d in its descriptor contradicts its FEE id", cru)
+	case int(p.samples) > len(p.data)+maxBlockSamples:
+		return p.faultf(Damaged, "%d samples cannot fit in %d bytes", p.samples, len(p.data))
+	case kind == kindRows:
+		return nil
+	case descriptor[15] != descriptorMagic:
+		return p.faultf(Damaged, "its descriptor ends in %#02x, not %#02x", descriptor[15], descriptorMagic)
+	}
+	p.dataOffset, p.blocks = le.Uint16(descriptor[8:]), le.Uint16(descriptor[10:])
+	if kind == kindDense {
+		return p.readDenseFlags(descriptor[12])
+	}
+	return nil
+}
+
+func (p *page) readDenseFlags(flags uint8) *Fault {
+	p.flags = flags
+	if flags&flagLongSpan != 0 {
+		p.span += 256
+	}
+	switch {
+	case p.dataOffset < rdhSize || int(p.dataOffset) > p.payloadEnd():
+		return p.faultf(Damaged, "data offset %d is outside its payload", p.dataOffset)
+	case p.continues() && (len(p.data) != pageSize || p.blocks == 0):
+		return p.faultf(Damaged, "its last block is said to continue, but it has %d blocks in %d bytes", p.blocks, len(p.data))
+	}
+	return nil
+}
+
+// place puts the page on the timeframe's time axis.
+func (p *page) place(orbit uint32, window Window) *Fault {
+	elapsed := orbit - window.FirstOrbit
+	if int32(elapsed) < 0 {
+		return p.faultf(OutOfTime, "orbit %d is before the timeframe's first, %d", orbit, window.FirstOrbit)
+	}
+	first := geometry.Bin(int(elapsed), int(p.startBC))
+	if end := first + int(p.span); end > window.LastBin {
+		return p.faultf(OutOfTime, "it reaches time bin %d (orbit %d), but the limit is %d", end, orbit, window.LastBin)
+	}
+	p.orbit, p.firstBin = int32(elapsed), int32(first)
+	return nil
+}
+
+// pageStride returns the distance from the page at the start of data to the next one. That is 8192
+// bytes unless the header says otherwise and is borne out: its field may be unset or damaged, and
+// following it blindly would lose the good pages behind.
+func pageStride(data []byte) int {
+	if len(data) < rdhSize {
+		return len(data)
+	}
+	stride, used := int(le.Uint16(data[8:])), usedSize(data)
+	if stride < rdhSize || stride == pageSize || stride > len(data) {
+		return pageSize
+	}
+	startsPage := func(at int) bool {
+		return at+rdhSize <= len(data) && knownRDH(data[at:]) && cruOf(le.Uint16(data[at+2:])) == cruOf(le.Uint16(data[2:]))
+	}
+	switch {
+	case stride == len(data) && stride < pageSize:
+		return stride
+	case stride < pageSize && startsPage(stride):
+		return stride
+	case startsPage(pageSize):
+		return pageSize
+	case stride > pageSize && isZS(data):
+		return pageSize
+	case stride >= used && (stride == len(data) || !isPadding(data[stride:min(len(data), stride+rdhSize)])):
+		return stride // to a header that is damaged or of another CRU, rather than to padding
+	}
+	return pageSize
+}
+
+func isPadding(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
