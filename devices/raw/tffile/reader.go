@@ -119,13 +119,15 @@ func (r *Reader) NextTimeframe() (Meta, error) {
 	var flaw flaw
 	switch {
 	case errors.As(err, &flaw):
-		err = r.in.skipToHeader(metaDescription, math.MaxInt64)
-		r.finished = err != nil
+		r.finished = r.in.skipToHeader(metaDescription, math.MaxInt64) != nil
 		return Meta{}, r.corrupt(flaw, r.meta.Offset)
 	case err != nil:
 		return Meta{}, r.fail(err)
 	case r.SizesChecked() && r.end > r.in.size:
-		return Meta{}, r.fail(io.EOF)
+		if err := r.in.skipToHeader(metaDescription, r.end); err != nil {
+			return Meta{}, r.fail(err)
+		}
+		return Meta{}, r.endEarly(r.meta.Offset)
 	}
 	return r.meta, nil
 }
@@ -162,6 +164,9 @@ func (r *Reader) NextBlock() (Header, error) {
 		if start >= r.end {
 			break
 		}
+		if r.in.atHeader(metaDescription) {
+			return Header{}, r.endEarly(start)
+		}
 		err := r.readHeaderStack()
 		if err == nil && (r.header.Size < 0 || r.header.Size > r.end-r.in.offset) {
 			err = flawf("a block of %d bytes overruns it", uint64(r.header.Size))
@@ -176,6 +181,13 @@ func (r *Reader) NextBlock() (Header, error) {
 		}
 	}
 	return Header{}, io.EOF
+}
+
+// endEarly ends the timeframe where the reader has met the next one.
+func (r *Reader) endEarly(start int64) error {
+	cause := flaw(fmt.Sprintf("it claims to end at byte %d, but another starts at byte %d", r.end, r.in.offset))
+	r.end = r.in.offset
+	return r.corrupt(cause, start)
 }
 
 func (r *Reader) recoverBlock(err error, start int64) error {

@@ -89,10 +89,22 @@ func (s *stream) skipTo(offset int64) error {
 	return io.EOF
 }
 
+// signature is how much of a DataHeader tells what it describes.
+const signature = atDescription + descriptionWidth
+
+func describes(raw []byte, prefix string) bool {
+	return len(raw) >= signature && startsDataHeader(raw) && bytes.HasPrefix(raw[atDescription:], []byte(prefix))
+}
+
+// atHeader reports whether a DataHeader comes next, with a description that starts with prefix.
+func (s *stream) atHeader(prefix string) bool {
+	raw, _ := s.Peek(signature) // the next read meets an error again
+	return describes(raw, prefix)
+}
+
 // skipToHeader moves to the next DataHeader with a description that starts with prefix,
 // or to the limit if that comes first.
 func (s *stream) skipToHeader(prefix string, limit int64) error {
-	const signature = atDescription + descriptionWidth
 	for s.offset < limit {
 		window, _ := s.Peek(bufferSize) // a short window leads to skipTo, which meets the error again
 		if len(window) < signature {
@@ -105,7 +117,7 @@ func (s *stream) skipToHeader(prefix string, limit int64) error {
 				break
 			}
 			at += distance
-			if startsDataHeader(window[at:]) && bytes.HasPrefix(window[at+atDescription:], []byte(prefix)) {
+			if describes(window[at:], prefix) {
 				return s.skipTo(min(limit, s.offset+int64(at)))
 			}
 		}

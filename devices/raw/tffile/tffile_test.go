@@ -134,6 +134,17 @@ func TestDamageIsNamedAndSkipped(t *testing.T) {
 	}
 }
 
+func TestOverstatedSizeDoesNotHideLaterTimeframes(t *testing.T) {
+	file := slices.Concat(marshal(t, 1, "a", "b"), marshal(t, 2, "c"))
+	file[headerSize+8+2]++
+	for _, src := range []io.Reader{bytes.NewReader(file), pipe(file)} {
+		events := walk(src)
+		if last := len(events) - 1; events[last] != "c" || !strings.Contains(events[last-1], "another starts at byte 458") {
+			t.Errorf("%T: %q", src, events)
+		}
+	}
+}
+
 func TestUnusableFiles(t *testing.T) {
 	if _, err := NewReader(pipe(nil)); !errors.Is(err, ErrEmpty) {
 		t.Errorf("empty: %v", err)
@@ -223,7 +234,9 @@ func FuzzReader(f *testing.F) {
 	f.Add(zstd.EncodeTo(nil, file))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		seeking, piped := walk(bytes.NewReader(file)), walk(pipe(file))
-		cut := func(event string) bool { return strings.Contains(event, "is cut off") }
+		cut := func(event string) bool {
+			return strings.Contains(event, "is cut off") || strings.Contains(event, "claims to end")
+		}
 		if !slices.ContainsFunc(seeking, cut) && !slices.Equal(seeking, piped) {
 			t.Fatalf("a file gives %q and a pipe %q", seeking, piped)
 		}
