@@ -47,6 +47,9 @@ type line struct {
 
 	samples  int
 	occupied [zs.Columns]uint16 // the samples' columns, unless the line is dense
+
+	// This starts every line on a cache line, and equal columns of different lines in different cache sets.
+	_ [5*64 - 16]byte
 }
 
 // A place describes a column.
