@@ -42,6 +42,16 @@ func (d *decoder) numbers(code Type, n int) any {
 }
 
 func (d *decoder) number(code Type) any {
+	switch code { // the commonest, without reflection
+	case Uint8:
+		return uint8(d.u8())
+	case Int32:
+		return int32(d.u32())
+	case Int64:
+		return int64(d.unsigned(8))
+	case ULong:
+		return d.unsigned(8)
+	}
 	values := d.numbers(code, 1)
 	if values == nil {
 		return nil

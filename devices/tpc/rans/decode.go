@@ -3,6 +3,7 @@ package rans
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // Streams is the number of interleaved states that an [Encoder] writes, and that decodes fastest.
@@ -14,47 +15,48 @@ const (
 	LowerBoundV01 = 31
 )
 
-// slotRange is the slots that a symbol owns. Like slotGroup it is an alias, which generated code can spell.
-type slotRange = struct{ start, frequency uint32 }
+// slotOwner is a symbol, or the escape, with its slots. The types that kernels take are aliases,
+// which generated code can spell.
+type slotOwner = struct{ frequency, start, symbol, escape uint32 }
 
-// slotGroup tells which symbols own 32 slots. A bit per slot keeps even 2^20 slots within the
-// second-level cache, where an array of symbols would not fit.
+// isEscape is the escape field of the escape's slotOwner.
+const isEscape = 1 << 31
+
+// slotGroup tells who owns 32 slots. A bit per slot keeps even 2^20 slots within the second-level
+// cache, where an array of symbols would not fit.
 type slotGroup = struct {
-	ends  uint32 // marks each slot that is its symbol's last
-	ended uint32 // the number of marks up to the end of this group
+	ends  uint32 // marks each slot that is its owner's last
+	later uint32 // the number of marks in later groups
 }
 
 // Lookup finds the symbol of a slot. Any number of decoders may share it.
 type Lookup struct {
-	bits    int
-	groups  []slotGroup
-	ranges  []slotRange // by symbol's number; the last is the escape's
-	symbols []uint32
+	bits   int
+	groups []slotGroup
+	owners []slotOwner // by the number of marks from a slot on, so last first and from 1
 }
 
 // Lookup prepares the table for decoding.
 func (t *Table) Lookup() *Lookup {
-	l := &Lookup{bits: t.Bits, groups: make([]slotGroup, (1<<t.Bits+31)/32), ranges: t.ranges(), symbols: t.Symbols}
-	for _, r := range l.ranges {
-		if last := r.start + r.frequency - 1; r.frequency > 0 {
-			l.groups[last/32].ends |= 1 << (last % 32)
+	l := &Lookup{bits: t.Bits, groups: make([]slotGroup, (1<<t.Bits+31)/32), owners: make([]slotOwner, 1, len(t.Frequencies)+1)}
+	end := uint32(1) << t.Bits
+	for i, frequency := range slices.Backward(t.Frequencies) {
+		if frequency == 0 {
+			continue
 		}
+		owner := slotOwner{frequency: frequency, start: end - frequency, escape: isEscape}
+		if i < len(t.Symbols) {
+			owner.symbol, owner.escape = t.Symbols[i], 0
+		}
+		l.groups[(end-1)/32].ends |= 1 << ((end - 1) % 32)
+		l.owners, end = append(l.owners, owner), owner.start
 	}
-	ended := 0
-	for i := range l.groups {
-		ended += bits.OnesCount32(l.groups[i].ends)
-		l.groups[i].ended = uint32(ended)
+	later := 0
+	for i, group := range slices.Backward(l.groups) {
+		l.groups[i].later = uint32(later)
+		later += bits.OnesCount32(group.ends)
 	}
 	return l
-}
-
-func (t *Table) ranges() []slotRange {
-	ranges, start := make([]slotRange, len(t.Frequencies)), uint32(0)
-	for i, frequency := range t.Frequencies {
-		ranges[i] = slotRange{start, frequency}
-		start += frequency
-	}
-	return ranges
 }
 
 // Bits returns the table's precision.
@@ -77,8 +79,7 @@ type decoder struct {
 	streamMask int
 	lowerBound uint64
 	data       Words // read from its end; at least a word is left for each value of a chunk
-	escapes    int
-	escapeAt   [chunkLen]uint16
+	escaped    escapeMarks
 }
 
 // Decode fills a column from a message. It fails unless the message ends exactly with the column.
@@ -94,7 +95,9 @@ func (l *Lookup) Decode(column Column, m Message) error {
 	for i := range m.Streams {
 		var pair Words
 		d.data, pair = d.data.Cut(d.data.Len() - 2)
-		d.states[i] = binary.BigEndian.Uint64(pair)
+		if d.states[i] = binary.BigEndian.Uint64(pair); d.states[i]>>32 >= d.lowerBound {
+			return corruptf("stream %d starts in an impossible state", i)
+		}
 	}
 	chunk, literals, padding := make([]uint32, min(chunkLen, column.Len())), m.Literals.Len, 0
 	for from, n := 0, column.Len(); from < n; from += chunkLen {
@@ -104,12 +107,16 @@ func (l *Lookup) Decode(column Column, m Message) error {
 			d.data = append(make(Words, wordBytes*padding, wordBytes*padding+len(d.data)), d.data...)
 		}
 		d.decode(values)
-		if d.data.Len() < padding || d.escapes > literals {
+		if d.data.Len() < padding {
 			return corruptf("the data runs out after fewer than %d of %d values", from+len(values), n)
 		}
-		for _, at := range d.escapeAt[:d.escapes] {
-			literals--
-			values[at] = m.Literals.at(literals)
+		for round, marks := range &d.escaped {
+			for ; marks != 0; marks &= marks - 1 {
+				if literals--; literals < 0 {
+					return corruptf("there are more escapes than the %d literals", m.Literals.Len)
+				}
+				values[round*Streams+bits.TrailingZeros16(marks)] = m.Literals.at(literals)
+			}
 		}
 		column.store(values, from)
 	}
@@ -129,30 +136,23 @@ func (d *decoder) checkEnd(words, literals int) error {
 	return nil
 }
 
-// decode sets the values of one chunk, except those that it lists as escapes.
+// decode sets the values of one chunk, except those that it marks as escapes.
 func (d *decoder) decode(values []uint32) {
-	d.escapes = 0
-	done := 0
-	if vector.decode != nil && d.streamMask == Streams-1 && d.lowerBound == 1<<LowerBoundV10 {
-		var end int
+	d.escaped = escapeMarks{}
+	groups, owners, data, end, done := d.groups, d.owners, d.data, len(d.data), 0
+	if vector.decode != nil && d.streamMask == Streams-1 && d.lowerBound == 1<<LowerBoundV10 && d.bits >= minBits {
 		done = wholeRounds(len(values))
-		end, d.escapes = vector.decode(values[:done], (*[Streams]uint64)(d.states[:]), d.groups, d.ranges, d.symbols, d.bits, d.data, d.escapeAt[:])
-		d.data = d.data[:end]
+		end = vector.decode(values[:done], (*[Streams]uint64)(d.states[:]), groups, owners, d.bits, data, d.escaped[:])
 	}
-	groups, ranges, symbols, data, end := d.groups, d.ranges, d.symbols, d.data, len(d.data)
 	for i := done; i < len(values); i++ {
-		state := &d.states[i&d.streamMask%maxStreams]
+		state := &d.states[uint(i&d.streamMask)%maxStreams]
 		slot := uint32(*state) & (1<<(d.bits&31) - 1)
 		group := groups[slot/32]
-		number := int(group.ended) - bits.OnesCount32(group.ends>>(slot%32))
-		if number < len(symbols) {
-			values[i] = symbols[number]
-		} else {
-			d.escapeAt[d.escapes] = uint16(i)
-			d.escapes++
+		owner := &owners[int(group.later)+bits.OnesCount32(group.ends>>(slot%32))]
+		if values[i] = owner.symbol; owner.escape == isEscape {
+			d.escaped[i/Streams] |= 1 << (i % Streams)
 		}
-		r := ranges[number]
-		x := uint64(r.frequency)*(*state>>(d.bits&63)) + uint64(slot-r.start)
+		x := uint64(owner.frequency)*(*state>>(d.bits&63)) + uint64(slot-owner.start)
 		_, below := bits.Sub64(x, d.lowerBound, 0) // a branch here would be mispredicted
 		word := uint64(binary.BigEndian.Uint32(data[end-wordBytes : end]))
 		*state = x<<(32*below&63) | word&-below

@@ -20,8 +20,8 @@ func precisionFor(values, symbols int) int {
 	return min(max(min(needed, bits.Len(uint(values))), minBits), maxBits)
 }
 
-// fit makes a table for the counts and for others that must escape, and estimates the bits of the whole block.
-func fit(c Counts, others uint32, literalWidth int) (t *Table, blockBits int) {
+// fit makes a table for the counts and for others that must escape, and estimates its size and that of their data.
+func fit(c Counts, others uint32, literalWidth int) (t *Table, tableBits, dataBits int) {
 	total := sum(c.Counts) + uint64(others)
 	t = &Table{Bits: precisionFor(int(total), len(c.Symbols))}
 	counts := t.admit(c, others, total, literalWidth)
@@ -29,17 +29,17 @@ func fit(c Counts, others uint32, literalWidth int) (t *Table, blockBits int) {
 
 	escapes := int(counts[len(t.Symbols)])
 	cost := 0
-	blockBits = escapes*literalWidth + 64*Streams
+	tableBits = 64 * Streams // the states take as much, whatever the data
 	for i, frequency := range t.Frequencies {
 		if frequency > 0 {
 			cost += int(counts[i]) * (t.Bits*costPerBit - log2(uint64(frequency)))
-			blockBits += deltaBits(frequency)
+			tableBits += deltaBits(frequency)
 		}
 		if i > 0 && i < len(t.Symbols) {
-			blockBits += deltaBits(t.Symbols[i] - t.Symbols[i-1])
+			tableBits += deltaBits(t.Symbols[i] - t.Symbols[i-1])
 		}
 	}
-	return t, blockBits + cost/costPerBit
+	return t, tableBits, escapes*literalWidth + cost/costPerBit
 }
 
 // admit sets the symbols that cost less in the table than as literals. It returns their counts and then the escape's.

@@ -16,6 +16,9 @@ const (
 	firstPage  = 2 * pageLen
 )
 
+// slotRange is the slots that a symbol owns.
+type slotRange = struct{ start, frequency uint32 }
+
 // histogram has a cell for each value that occurs in a column, in pages that are added on demand.
 // A cell first counts its value, in two halves so that runs of one value do not wait on one counter.
 // Then it holds the value's slots.
@@ -23,6 +26,7 @@ type histogram struct {
 	pageAt *[limitPage + 1]uint32 // place in cells, by value >> pageBits
 	pages  []uint32               // those indices of pageAt that are set
 	cells  []slotRange
+	escape slotRange
 }
 
 func (h *histogram) reset() {
@@ -86,11 +90,14 @@ func (h *histogram) counts(into Counts) (c Counts, others uint32) {
 		if at == sharedPage {
 			continue
 		}
-		for i, cell := range h.cells[at : at+pageLen] {
-			if cell != (slotRange{}) {
-				c.Symbols, c.Counts = append(c.Symbols, page<<pageBits+uint32(i)), append(c.Counts, cell.start+cell.frequency)
-			}
+		var symbols, counts [pageLen]uint32
+		var n uint32
+		for i, cell := range (*[pageLen]slotRange)(h.cells[at:]) {
+			count := cell.start + cell.frequency
+			symbols[n%pageLen], counts[n%pageLen] = page<<pageBits+uint32(i), count
+			n += min(count, 1) // a branch here would be mispredicted
 		}
+		c.Symbols, c.Counts = append(c.Symbols, symbols[:n]...), append(c.Counts, counts[:n]...)
 	}
 	for _, cell := range h.cells[sharedPage:firstPage] {
 		others += cell.start + cell.frequency
@@ -98,30 +105,16 @@ func (h *histogram) counts(into Counts) (c Counts, others uint32) {
 	return c, others
 }
 
-// assign gives the cell of each counted value its slots in the table, and returns those of the escape.
-func (h *histogram) assign(counted []uint32, t *Table) (escape slotRange) {
-	ranges := t.ranges()
-	escape = ranges[len(t.Symbols)]
-	for i := sharedPage; i < firstPage; i++ {
-		h.cells[i] = escape
+// assign gives each cell its value's slots in the table, or else those of the escape.
+func (h *histogram) assign(t *Table) {
+	escapeSlots := t.Frequencies[len(t.Symbols)]
+	h.escape = slotRange{1<<t.Bits - escapeSlots, escapeSlots}
+	for i := range h.cells {
+		h.cells[i] = h.escape
 	}
-	for _, value := range counted {
-		h.cells[place(h.pageAt, value)] = escape
-	}
+	var start uint32
 	for i, symbol := range t.Symbols {
-		h.cells[place(h.pageAt, symbol)] = ranges[i]
+		h.cells[place(h.pageAt, symbol)] = slotRange{start, t.Frequencies[i]}
+		start += t.Frequencies[i]
 	}
-	return escape
-}
-
-// lookUp sets the slots of each value, and appends those values that escape to literals, last first.
-func (h *histogram) lookUp(ranges []slotRange, values []uint32, escape slotRange, literals []uint32) []uint32 {
-	pageAt, cells, ranges := h.pageAt, h.cells, ranges[:len(values)]
-	for i := len(values) - 1; i >= 0; i-- {
-		r := cells[place(pageAt, values[i])]
-		if ranges[i] = r; r.start == escape.start {
-			literals = append(literals, values[i])
-		}
-	}
-	return literals
 }

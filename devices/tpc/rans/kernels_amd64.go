@@ -21,13 +21,24 @@ func widen32AVX2(values []uint32, field []uint32, shift int)
 func narrow32AVX2(values []uint32, field []uint32, shift int, mask uint32)
 
 //go:noescape
-func decodeBMI2(values []uint32, states *[16]uint64, groups []struct {
+func decodeAVX2(values []uint32, states *[16]uint64, groups []struct {
 	ends  uint32
-	ended uint32
-}, ranges []struct {
+	later uint32
+}, owners []struct {
+	frequency uint32
+	start     uint32
+	symbol    uint32
+	escape    uint32
+}, precision int, data []byte, escaped []uint16) (end int)
+
+//go:noescape
+func lookUpAVX2(ranges []struct {
 	start     uint32
 	frequency uint32
-}, symbols []uint32, precision int, data []byte, escapeAt []uint16) (end int, escapes int)
+}, values []uint32, pageAt []uint32, cells []struct {
+	start     uint32
+	frequency uint32
+}, escapeStart uint64, escaped []uint16)
 
 //go:noescape
 func encodeAVX2(ranges []struct {

@@ -3,7 +3,7 @@
 #include "textflag.h"
 
 // func widen8AVX2(values []uint32, field []uint8, shift int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widen8AVX2(SB), NOSPLIT, $0-56
 	MOVQ  values_base+0(FP), AX
 	MOVQ  values_len+8(FP), CX
@@ -13,18 +13,19 @@ TEXT ·widen8AVX2(SB), NOSPLIT, $0-56
 	JMP   test
 
 round:
-	VPMOVZXBD (DX), Y2
-	VMOVDQU   (AX), Y1
-	VPSLLD    X0, Y1, Y1
-	VPOR      Y2, Y1, Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXBD 8(DX), Y2
-	VMOVDQU   32(AX), Y1
-	VPSLLD    X0, Y1, Y1
-	VPOR      Y2, Y1, Y1
-	VMOVDQU   Y1, 32(AX)
-	ADDQ      $0x40, AX
-	ADDQ      $0x10, DX
+	PREFETCHT0 -1024(DX)
+	VPMOVZXBD  (DX), Y2
+	VMOVDQU    (AX), Y1
+	VPSLLD     X0, Y1, Y1
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXBD  8(DX), Y2
+	VMOVDQU    32(AX), Y1
+	VPSLLD     X0, Y1, Y1
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x10, DX
 
 test:
 	SUBQ $0x10, CX
@@ -67,7 +68,7 @@ test:
 	RET
 
 // func widen16AVX2(values []uint32, field []uint16, shift int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widen16AVX2(SB), NOSPLIT, $0-56
 	MOVQ  values_base+0(FP), AX
 	MOVQ  values_len+8(FP), CX
@@ -77,18 +78,19 @@ TEXT ·widen16AVX2(SB), NOSPLIT, $0-56
 	JMP   test
 
 round:
-	VPMOVZXWD (DX), Y2
-	VMOVDQU   (AX), Y1
-	VPSLLD    X0, Y1, Y1
-	VPOR      Y2, Y1, Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXWD 16(DX), Y2
-	VMOVDQU   32(AX), Y1
-	VPSLLD    X0, Y1, Y1
-	VPOR      Y2, Y1, Y1
-	VMOVDQU   Y1, 32(AX)
-	ADDQ      $0x40, AX
-	ADDQ      $0x20, DX
+	PREFETCHT0 -2048(DX)
+	VPMOVZXWD  (DX), Y2
+	VMOVDQU    (AX), Y1
+	VPSLLD     X0, Y1, Y1
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXWD  16(DX), Y2
+	VMOVDQU    32(AX), Y1
+	VPSLLD     X0, Y1, Y1
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x20, DX
 
 test:
 	SUBQ $0x10, CX
@@ -129,7 +131,7 @@ test:
 	RET
 
 // func widen32AVX2(values []uint32, field []uint32, shift int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widen32AVX2(SB), NOSPLIT, $0-56
 	MOVQ  values_base+0(FP), AX
 	MOVQ  values_len+8(FP), CX
@@ -139,18 +141,19 @@ TEXT ·widen32AVX2(SB), NOSPLIT, $0-56
 	JMP   test
 
 round:
-	VMOVDQU (DX), Y2
-	VMOVDQU (AX), Y1
-	VPSLLD  X0, Y1, Y1
-	VPOR    Y2, Y1, Y1
-	VMOVDQU Y1, (AX)
-	VMOVDQU 32(DX), Y2
-	VMOVDQU 32(AX), Y1
-	VPSLLD  X0, Y1, Y1
-	VPOR    Y2, Y1, Y1
-	VMOVDQU Y1, 32(AX)
-	ADDQ    $0x40, AX
-	ADDQ    $0x40, DX
+	PREFETCHT0 -4096(DX)
+	VMOVDQU    (DX), Y2
+	VMOVDQU    (AX), Y1
+	VPSLLD     X0, Y1, Y1
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(DX), Y2
+	VMOVDQU    32(AX), Y1
+	VPSLLD     X0, Y1, Y1
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, DX
 
 test:
 	SUBQ $0x10, CX
@@ -189,680 +192,508 @@ test:
 	VZEROUPPER
 	RET
 
-// func decodeBMI2(values []uint32, states *[16]uint64, groups []struct{ends uint32; ended uint32}, ranges []struct{start uint32; frequency uint32}, symbols []uint32, precision int, data []byte, escapeAt []uint16) (end int, escapes int)
-// Requires: BMI2, CMOV, MOVBE, POPCNT
-TEXT ·decodeBMI2(SB), NOSPLIT, $16-176
-	MOVQ values_base+0(FP), AX
-	MOVQ groups_base+32(FP), CX
-	MOVQ ranges_base+56(FP), DX
-	MOVQ symbols_base+80(FP), BX
-	MOVQ states+24(FP), SI
-	MOVQ precision+104(FP), DI
-	MOVQ symbols_len+88(FP), R8
-	MOVQ data_base+112(FP), R9
-	MOVQ data_len+120(FP), R10
-	SHRQ $0x02, R10
-	MOVQ values_len+8(FP), R11
-	MOVQ R11, (SP)
-	MOVQ escapeAt_base+136(FP), R11
-	MOVQ R11, 8(SP)
-	JMP  test
+DATA refillOrders<>+0(SB)/8, $0x8080808080808080
+DATA refillOrders<>+8(SB)/8, $0x8080808080808080
+DATA refillOrders<>+16(SB)/8, $0x8080808080808080
+DATA refillOrders<>+24(SB)/8, $0x8080808080808080
+DATA refillOrders<>+32(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+40(SB)/8, $0x8080808080808080
+DATA refillOrders<>+48(SB)/8, $0x8080808080808080
+DATA refillOrders<>+56(SB)/8, $0x8080808080808080
+DATA refillOrders<>+64(SB)/8, $0x8080808080808080
+DATA refillOrders<>+72(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+80(SB)/8, $0x8080808080808080
+DATA refillOrders<>+88(SB)/8, $0x8080808080808080
+DATA refillOrders<>+96(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+104(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+112(SB)/8, $0x8080808080808080
+DATA refillOrders<>+120(SB)/8, $0x8080808080808080
+DATA refillOrders<>+128(SB)/8, $0x8080808080808080
+DATA refillOrders<>+136(SB)/8, $0x8080808080808080
+DATA refillOrders<>+144(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+152(SB)/8, $0x8080808080808080
+DATA refillOrders<>+160(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+168(SB)/8, $0x8080808080808080
+DATA refillOrders<>+176(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+184(SB)/8, $0x8080808080808080
+DATA refillOrders<>+192(SB)/8, $0x8080808080808080
+DATA refillOrders<>+200(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+208(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+216(SB)/8, $0x8080808080808080
+DATA refillOrders<>+224(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+232(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+240(SB)/8, $0x8080808004050607
+DATA refillOrders<>+248(SB)/8, $0x8080808080808080
+DATA refillOrders<>+256(SB)/8, $0x8080808080808080
+DATA refillOrders<>+264(SB)/8, $0x8080808080808080
+DATA refillOrders<>+272(SB)/8, $0x8080808080808080
+DATA refillOrders<>+280(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+288(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+296(SB)/8, $0x8080808080808080
+DATA refillOrders<>+304(SB)/8, $0x8080808080808080
+DATA refillOrders<>+312(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+320(SB)/8, $0x8080808080808080
+DATA refillOrders<>+328(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+336(SB)/8, $0x8080808080808080
+DATA refillOrders<>+344(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+352(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+360(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+368(SB)/8, $0x8080808080808080
+DATA refillOrders<>+376(SB)/8, $0x8080808004050607
+DATA refillOrders<>+384(SB)/8, $0x8080808080808080
+DATA refillOrders<>+392(SB)/8, $0x8080808080808080
+DATA refillOrders<>+400(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+408(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+416(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+424(SB)/8, $0x8080808080808080
+DATA refillOrders<>+432(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+440(SB)/8, $0x8080808004050607
+DATA refillOrders<>+448(SB)/8, $0x8080808080808080
+DATA refillOrders<>+456(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+464(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+472(SB)/8, $0x8080808004050607
+DATA refillOrders<>+480(SB)/8, $0x808080800c0d0e0f
+DATA refillOrders<>+488(SB)/8, $0x8080808008090a0b
+DATA refillOrders<>+496(SB)/8, $0x8080808004050607
+DATA refillOrders<>+504(SB)/8, $0x8080808000010203
+GLOBL refillOrders<>(SB), RODATA|NOPTR, $512
+
+// func decodeAVX2(values []uint32, states *[16]uint64, groups []struct{ends uint32; later uint32}, owners []struct{frequency uint32; start uint32; symbol uint32; escape uint32}, precision int, data []byte, escaped []uint16) (end int)
+// Requires: AVX, AVX2, BMI, BMI2, POPCNT
+TEXT ·decodeAVX2(SB), NOSPLIT, $0-144
+	MOVQ         values_base+0(FP), AX
+	MOVQ         values_len+8(FP), CX
+	MOVQ         escaped_base+112(FP), DX
+	MOVQ         precision+80(FP), BX
+	MOVQ         groups_base+32(FP), DI
+	MOVQ         owners_base+56(FP), R8
+	MOVQ         data_base+88(FP), R11
+	MOVQ         data_len+96(FP), R12
+	VMOVQ        BX, X0
+	MOVQ         states+24(FP), R13
+	SHRQ         $0x02, R12
+	LEAQ         refillOrders<>+0(SB), R10
+	LEAQ         -5(BX), R9
+	SHLQ         $0x08, R9
+	ORQ          $0x05, R9
+	MOVQ         $-1, SI
+	BZHIQ        BX, SI, SI
+	VMOVQ        SI, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x00100000, SI
+	VMOVQ        SI, X2
+	VPBROADCASTQ X2, Y2
+	JMP          test
 
 round:
-	MOVQ    (SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape0
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, (AX)
-
-advance0:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, (SI)
-	MOVQ    8(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape1
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 4(AX)
-
-advance1:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 8(SI)
-	MOVQ    16(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape2
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 8(AX)
-
-advance2:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 16(SI)
-	MOVQ    24(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape3
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 12(AX)
-
-advance3:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 24(SI)
-	MOVQ    32(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape4
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 16(AX)
-
-advance4:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 32(SI)
-	MOVQ    40(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape5
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 20(AX)
-
-advance5:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 40(SI)
-	MOVQ    48(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape6
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 24(AX)
-
-advance6:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 48(SI)
-	MOVQ    56(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape7
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 28(AX)
-
-advance7:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 56(SI)
-	MOVQ    64(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape8
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 32(AX)
-
-advance8:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 64(SI)
-	MOVQ    72(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape9
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 36(AX)
-
-advance9:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 72(SI)
-	MOVQ    80(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape10
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 40(AX)
-
-advance10:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 80(SI)
-	MOVQ    88(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape11
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 44(AX)
-
-advance11:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 88(SI)
-	MOVQ    96(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape12
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 48(AX)
-
-advance12:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 96(SI)
-	MOVQ    104(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape13
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 52(AX)
-
-advance13:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 104(SI)
-	MOVQ    112(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape14
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 56(AX)
-
-advance14:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 112(SI)
-	MOVQ    120(SI), R11
-	BZHIQ   DI, R11, R12
-	SHRXQ   DI, R11, R11
-	MOVL    R12, R13
-	SHRL    $0x05, R13
-	SHRXL   R12, (CX)(R13*8), R14
-	MOVL    4(CX)(R13*8), R13
-	POPCNTL R14, R14
-	SUBL    R14, R13
-	CMPQ    R13, R8
-	JEQ     escape15
-	MOVL    (BX)(R13*4), R14
-	MOVL    R14, 60(AX)
-
-advance15:
-	MOVL    4(DX)(R13*8), R14
-	SUBL    (DX)(R13*8), R12
-	IMULQ   R14, R11
-	ADDQ    R12, R11
-	MOVBELL -4(R9)(R10*4), R14
-	RORXQ   $0x20, R11, R12
-	ORQ     R12, R14
-	CMPQ    R11, $0x00100000
-	CMOVQCS R14, R11
-	SBBQ    $0x00, R10
-	MOVQ    R11, 120(SI)
-	ADDQ    $0x40, AX
+	MOVQ           (R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y3
+	MOVQ           8(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y4
+	MOVQ           16(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y3, Y3
+	MOVQ           24(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y4, Y4
+	VPUNPCKLQDQ    Y4, Y3, Y5
+	VPUNPCKHQDQ    Y4, Y3, Y3
+	VMOVDQU        (R13), Y4
+	VPSRLQ         X0, Y4, Y6
+	VPSRLQ         $0x20, Y6, Y7
+	VPAND          Y1, Y4, Y4
+	VPMULUDQ       Y5, Y6, Y6
+	VPMULUDQ       Y5, Y7, Y7
+	VPSRLQ         $0x20, Y5, Y5
+	VPSUBQ         Y5, Y4, Y4
+	VPSLLQ         $0x20, Y7, Y7
+	VPADDQ         Y6, Y4, Y4
+	VPADDQ         Y7, Y4, Y4
+	VPCMPGTQ       Y4, Y2, Y5
+	VMOVMSKPD      Y5, BX
+	VBROADCASTI128 -16(R11)(R12*4), Y7
+	POPCNTL        BX, SI
+	SUBQ           SI, R12
+	SHLL           $0x05, BX
+	VPSHUFB        (R10)(BX*1), Y7, Y7
+	VPSLLQ         $0x20, Y4, Y6
+	VBLENDVPD      Y5, Y6, Y4, Y4
+	VPOR           Y7, Y4, Y4
+	VMOVDQU        Y4, (R13)
+	MOVQ           32(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y4
+	MOVQ           40(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y5
+	MOVQ           48(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y4, Y4
+	MOVQ           56(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y5, Y5
+	VPUNPCKLQDQ    Y5, Y4, Y6
+	VPUNPCKHQDQ    Y5, Y4, Y4
+	VMOVDQU        32(R13), Y5
+	VPSRLQ         X0, Y5, Y7
+	VPSRLQ         $0x20, Y7, Y8
+	VPAND          Y1, Y5, Y5
+	VPMULUDQ       Y6, Y7, Y7
+	VPMULUDQ       Y6, Y8, Y8
+	VPSRLQ         $0x20, Y6, Y6
+	VPSUBQ         Y6, Y5, Y5
+	VPSLLQ         $0x20, Y8, Y8
+	VPADDQ         Y7, Y5, Y5
+	VPADDQ         Y8, Y5, Y5
+	VPCMPGTQ       Y5, Y2, Y6
+	VMOVMSKPD      Y6, BX
+	VBROADCASTI128 -16(R11)(R12*4), Y8
+	POPCNTL        BX, SI
+	SUBQ           SI, R12
+	SHLL           $0x05, BX
+	VPSHUFB        (R10)(BX*1), Y8, Y8
+	VPSLLQ         $0x20, Y5, Y7
+	VBLENDVPD      Y6, Y7, Y5, Y5
+	VPOR           Y8, Y5, Y5
+	VMOVDQU        Y5, 32(R13)
+	VSHUFPS        $0x88, Y4, Y3, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VMOVDQU        Y5, (AX)
+	VSHUFPS        $0xdd, Y4, Y3, Y3
+	VPERMQ         $0xd8, Y3, Y3
+	VMOVMSKPS      Y3, BX
+	MOVB           BL, (DX)
+	MOVQ           64(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y3
+	MOVQ           72(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y4
+	MOVQ           80(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y3, Y3
+	MOVQ           88(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y4, Y4
+	VPUNPCKLQDQ    Y4, Y3, Y5
+	VPUNPCKHQDQ    Y4, Y3, Y3
+	VMOVDQU        64(R13), Y4
+	VPSRLQ         X0, Y4, Y6
+	VPSRLQ         $0x20, Y6, Y7
+	VPAND          Y1, Y4, Y4
+	VPMULUDQ       Y5, Y6, Y6
+	VPMULUDQ       Y5, Y7, Y7
+	VPSRLQ         $0x20, Y5, Y5
+	VPSUBQ         Y5, Y4, Y4
+	VPSLLQ         $0x20, Y7, Y7
+	VPADDQ         Y6, Y4, Y4
+	VPADDQ         Y7, Y4, Y4
+	VPCMPGTQ       Y4, Y2, Y5
+	VMOVMSKPD      Y5, BX
+	VBROADCASTI128 -16(R11)(R12*4), Y7
+	POPCNTL        BX, SI
+	SUBQ           SI, R12
+	SHLL           $0x05, BX
+	VPSHUFB        (R10)(BX*1), Y7, Y7
+	VPSLLQ         $0x20, Y4, Y6
+	VBLENDVPD      Y5, Y6, Y4, Y4
+	VPOR           Y7, Y4, Y4
+	VMOVDQU        Y4, 64(R13)
+	MOVQ           96(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y4
+	MOVQ           104(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VBROADCASTI128 (R8)(BX*8), Y5
+	MOVQ           112(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y4, Y4
+	MOVQ           120(R13), BX
+	BEXTRQ         R9, BX, SI
+	SHRXL          BX, (DI)(SI*8), BX
+	POPCNTL        BX, BX
+	ADDL           4(DI)(SI*8), BX
+	ADDL           BX, BX
+	VINSERTI128    $0x01, (R8)(BX*8), Y5, Y5
+	VPUNPCKLQDQ    Y5, Y4, Y6
+	VPUNPCKHQDQ    Y5, Y4, Y4
+	VMOVDQU        96(R13), Y5
+	VPSRLQ         X0, Y5, Y7
+	VPSRLQ         $0x20, Y7, Y8
+	VPAND          Y1, Y5, Y5
+	VPMULUDQ       Y6, Y7, Y7
+	VPMULUDQ       Y6, Y8, Y8
+	VPSRLQ         $0x20, Y6, Y6
+	VPSUBQ         Y6, Y5, Y5
+	VPSLLQ         $0x20, Y8, Y8
+	VPADDQ         Y7, Y5, Y5
+	VPADDQ         Y8, Y5, Y5
+	VPCMPGTQ       Y5, Y2, Y6
+	VMOVMSKPD      Y6, BX
+	VBROADCASTI128 -16(R11)(R12*4), Y8
+	POPCNTL        BX, SI
+	SUBQ           SI, R12
+	SHLL           $0x05, BX
+	VPSHUFB        (R10)(BX*1), Y8, Y8
+	VPSLLQ         $0x20, Y5, Y7
+	VBLENDVPD      Y6, Y7, Y5, Y5
+	VPOR           Y8, Y5, Y5
+	VMOVDQU        Y5, 96(R13)
+	VSHUFPS        $0x88, Y4, Y3, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VMOVDQU        Y5, 32(AX)
+	VSHUFPS        $0xdd, Y4, Y3, Y3
+	VPERMQ         $0xd8, Y3, Y3
+	VMOVMSKPS      Y3, BX
+	MOVB           BL, 1(DX)
+	ADDQ           $0x40, AX
+	ADDQ           $0x02, DX
 
 test:
-	SUBQ $0x10, (SP)
+	SUBQ $0x10, CX
 	JGE  round
-	SHLQ $0x02, R10
-	MOVQ R10, end+160(FP)
-	MOVQ 8(SP), R11
-	MOVQ escapeAt_base+136(FP), AX
-	SUBQ AX, R11
-	SHRQ $0x01, R11
-	MOVQ R11, escapes+168(FP)
+	SHLQ $0x02, R12
+	MOVQ R12, end+136(FP)
+	VZEROUPPER
 	RET
 
-escape0:
-	LEAQ (AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance0
+// func lookUpAVX2(ranges []struct{start uint32; frequency uint32}, values []uint32, pageAt []uint32, cells []struct{start uint32; frequency uint32}, escapeStart uint64, escaped []uint16)
+// Requires: AVX, AVX2
+TEXT ·lookUpAVX2(SB), NOSPLIT, $64-128
+	MOVQ         ranges_base+0(FP), AX
+	MOVQ         values_base+24(FP), CX
+	MOVQ         values_len+32(FP), DX
+	MOVQ         escaped_base+104(FP), BX
+	MOVQ         pageAt_base+48(FP), SI
+	MOVQ         pageAt_len+56(FP), DI
+	MOVQ         cells_base+72(FP), R8
+	DECQ         DI
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         escapeStart+96(FP), DI
+	VMOVQ        DI, X1
+	VPBROADCASTD X1, Y1
+	JMP          test
 
-escape1:
-	LEAQ 4(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance1
+round:
+	VMOVDQU      (CX), Y2
+	VPSRLD       $0x06, Y2, Y2
+	VPMINUD      Y0, Y2, Y2
+	VMOVDQU      Y2, (SP)
+	VMOVDQU      32(CX), Y2
+	VPSRLD       $0x06, Y2, Y2
+	VPMINUD      Y0, Y2, Y2
+	VMOVDQU      Y2, 32(SP)
+	MOVL         (SP), DI
+	MOVL         (CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y2
+	MOVL         4(SP), DI
+	MOVL         4(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	VPBLENDD     $0x0c, Y3, Y2, Y2
+	MOVL         8(SP), DI
+	MOVL         8(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	VPBLENDD     $0x30, Y3, Y2, Y2
+	MOVL         12(SP), DI
+	MOVL         12(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	VPBLENDD     $0xc0, Y3, Y2, Y2
+	MOVL         16(SP), DI
+	MOVL         16(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	MOVL         20(SP), DI
+	MOVL         20(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y4
+	VPBLENDD     $0x0c, Y4, Y3, Y3
+	MOVL         24(SP), DI
+	MOVL         24(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y4
+	VPBLENDD     $0x30, Y4, Y3, Y3
+	MOVL         28(SP), DI
+	MOVL         28(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y4
+	VPBLENDD     $0xc0, Y4, Y3, Y3
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VSHUFPS      $0x88, Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VPCMPEQD     Y1, Y2, Y2
+	VMOVMSKPS    Y2, DI
+	MOVB         DI, (BX)
+	MOVL         32(SP), DI
+	MOVL         32(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y2
+	MOVL         36(SP), DI
+	MOVL         36(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	VPBLENDD     $0x0c, Y3, Y2, Y2
+	MOVL         40(SP), DI
+	MOVL         40(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	VPBLENDD     $0x30, Y3, Y2, Y2
+	MOVL         44(SP), DI
+	MOVL         44(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	VPBLENDD     $0xc0, Y3, Y2, Y2
+	MOVL         48(SP), DI
+	MOVL         48(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y3
+	MOVL         52(SP), DI
+	MOVL         52(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y4
+	VPBLENDD     $0x0c, Y4, Y3, Y3
+	MOVL         56(SP), DI
+	MOVL         56(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y4
+	VPBLENDD     $0x30, Y4, Y3, Y3
+	MOVL         60(SP), DI
+	MOVL         60(CX), R9
+	ANDL         $0x3f, R9
+	ADDL         (SI)(DI*4), R9
+	VPBROADCASTQ (R8)(R9*8), Y4
+	VPBLENDD     $0xc0, Y4, Y3, Y3
+	VMOVDQU      Y2, 64(AX)
+	VMOVDQU      Y3, 96(AX)
+	VSHUFPS      $0x88, Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VPCMPEQD     Y1, Y2, Y2
+	VMOVMSKPS    Y2, DI
+	MOVB         DI, 1(BX)
+	ADDQ         $0x40, CX
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x02, BX
 
-escape2:
-	LEAQ 8(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance2
+test:
+	SUBQ $0x10, DX
+	JGE  round
+	VZEROUPPER
+	RET
 
-escape3:
-	LEAQ 12(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance3
-
-escape4:
-	LEAQ 16(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance4
-
-escape5:
-	LEAQ 20(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance5
-
-escape6:
-	LEAQ 24(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance6
-
-escape7:
-	LEAQ 28(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance7
-
-escape8:
-	LEAQ 32(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance8
-
-escape9:
-	LEAQ 36(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance9
-
-escape10:
-	LEAQ 40(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance10
-
-escape11:
-	LEAQ 44(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance11
-
-escape12:
-	LEAQ 48(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance12
-
-escape13:
-	LEAQ 52(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance13
-
-escape14:
-	LEAQ 56(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance14
-
-escape15:
-	LEAQ 60(AX), R13
-	SUBQ values_base+0(FP), R13
-	SHRQ $0x02, R13
-	MOVQ 8(SP), R14
-	MOVW R13, (R14)
-	ADDQ $0x02, 8(SP)
-	MOVQ R8, R13
-	JMP  advance15
-
-DATA emitOrders<>+0(SB)/4, $0x00000000
-DATA emitOrders<>+4(SB)/4, $0x00000000
-DATA emitOrders<>+8(SB)/4, $0x00000000
-DATA emitOrders<>+12(SB)/4, $0x00000000
-DATA emitOrders<>+16(SB)/4, $0x00010203
-DATA emitOrders<>+20(SB)/4, $0x00000000
-DATA emitOrders<>+24(SB)/4, $0x00000000
-DATA emitOrders<>+28(SB)/4, $0x00000000
-DATA emitOrders<>+32(SB)/4, $0x04050607
-DATA emitOrders<>+36(SB)/4, $0x00000000
-DATA emitOrders<>+40(SB)/4, $0x00000000
-DATA emitOrders<>+44(SB)/4, $0x00000000
-DATA emitOrders<>+48(SB)/4, $0x04050607
-DATA emitOrders<>+52(SB)/4, $0x00010203
-DATA emitOrders<>+56(SB)/4, $0x00000000
-DATA emitOrders<>+60(SB)/4, $0x00000000
-DATA emitOrders<>+64(SB)/4, $0x08090a0b
-DATA emitOrders<>+68(SB)/4, $0x00000000
-DATA emitOrders<>+72(SB)/4, $0x00000000
-DATA emitOrders<>+76(SB)/4, $0x00000000
-DATA emitOrders<>+80(SB)/4, $0x08090a0b
-DATA emitOrders<>+84(SB)/4, $0x00010203
-DATA emitOrders<>+88(SB)/4, $0x00000000
-DATA emitOrders<>+92(SB)/4, $0x00000000
-DATA emitOrders<>+96(SB)/4, $0x08090a0b
-DATA emitOrders<>+100(SB)/4, $0x04050607
-DATA emitOrders<>+104(SB)/4, $0x00000000
-DATA emitOrders<>+108(SB)/4, $0x00000000
-DATA emitOrders<>+112(SB)/4, $0x08090a0b
-DATA emitOrders<>+116(SB)/4, $0x04050607
-DATA emitOrders<>+120(SB)/4, $0x00010203
-DATA emitOrders<>+124(SB)/4, $0x00000000
-DATA emitOrders<>+128(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+132(SB)/4, $0x00000000
-DATA emitOrders<>+136(SB)/4, $0x00000000
-DATA emitOrders<>+140(SB)/4, $0x00000000
-DATA emitOrders<>+144(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+148(SB)/4, $0x00010203
-DATA emitOrders<>+152(SB)/4, $0x00000000
-DATA emitOrders<>+156(SB)/4, $0x00000000
-DATA emitOrders<>+160(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+164(SB)/4, $0x04050607
-DATA emitOrders<>+168(SB)/4, $0x00000000
-DATA emitOrders<>+172(SB)/4, $0x00000000
-DATA emitOrders<>+176(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+180(SB)/4, $0x04050607
-DATA emitOrders<>+184(SB)/4, $0x00010203
-DATA emitOrders<>+188(SB)/4, $0x00000000
-DATA emitOrders<>+192(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+196(SB)/4, $0x08090a0b
-DATA emitOrders<>+200(SB)/4, $0x00000000
-DATA emitOrders<>+204(SB)/4, $0x00000000
-DATA emitOrders<>+208(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+212(SB)/4, $0x08090a0b
-DATA emitOrders<>+216(SB)/4, $0x00010203
-DATA emitOrders<>+220(SB)/4, $0x00000000
-DATA emitOrders<>+224(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+228(SB)/4, $0x08090a0b
-DATA emitOrders<>+232(SB)/4, $0x04050607
-DATA emitOrders<>+236(SB)/4, $0x00000000
-DATA emitOrders<>+240(SB)/4, $0x0c0d0e0f
-DATA emitOrders<>+244(SB)/4, $0x08090a0b
-DATA emitOrders<>+248(SB)/4, $0x04050607
-DATA emitOrders<>+252(SB)/4, $0x00010203
+DATA emitOrders<>+0(SB)/8, $0x08090a0b0c0d0e0f
+DATA emitOrders<>+8(SB)/8, $0x0001020304050607
+DATA emitOrders<>+16(SB)/8, $0x08090a0b0c0d0e0f
+DATA emitOrders<>+24(SB)/8, $0x0000000004050607
+DATA emitOrders<>+32(SB)/8, $0x08090a0b0c0d0e0f
+DATA emitOrders<>+40(SB)/8, $0x0000000000010203
+DATA emitOrders<>+48(SB)/8, $0x08090a0b0c0d0e0f
+DATA emitOrders<>+56(SB)/8, $0x0000000000000000
+DATA emitOrders<>+64(SB)/8, $0x040506070c0d0e0f
+DATA emitOrders<>+72(SB)/8, $0x0000000000010203
+DATA emitOrders<>+80(SB)/8, $0x040506070c0d0e0f
+DATA emitOrders<>+88(SB)/8, $0x0000000000000000
+DATA emitOrders<>+96(SB)/8, $0x000102030c0d0e0f
+DATA emitOrders<>+104(SB)/8, $0x0000000000000000
+DATA emitOrders<>+112(SB)/8, $0x000000000c0d0e0f
+DATA emitOrders<>+120(SB)/8, $0x0000000000000000
+DATA emitOrders<>+128(SB)/8, $0x0405060708090a0b
+DATA emitOrders<>+136(SB)/8, $0x0000000000010203
+DATA emitOrders<>+144(SB)/8, $0x0405060708090a0b
+DATA emitOrders<>+152(SB)/8, $0x0000000000000000
+DATA emitOrders<>+160(SB)/8, $0x0001020308090a0b
+DATA emitOrders<>+168(SB)/8, $0x0000000000000000
+DATA emitOrders<>+176(SB)/8, $0x0000000008090a0b
+DATA emitOrders<>+184(SB)/8, $0x0000000000000000
+DATA emitOrders<>+192(SB)/8, $0x0001020304050607
+DATA emitOrders<>+200(SB)/8, $0x0000000000000000
+DATA emitOrders<>+208(SB)/8, $0x0000000004050607
+DATA emitOrders<>+216(SB)/8, $0x0000000000000000
+DATA emitOrders<>+224(SB)/8, $0x0000000000010203
+DATA emitOrders<>+232(SB)/8, $0x0000000000000000
+DATA emitOrders<>+240(SB)/8, $0x0000000000000000
+DATA emitOrders<>+248(SB)/8, $0x0000000000000000
 GLOBL emitOrders<>(SB), RODATA|NOPTR, $256
 
 // func encodeAVX2(ranges []struct{start uint32; frequency uint32}, states *[16]uint64, out []byte, precision int) (written int)
@@ -874,7 +705,6 @@ TEXT ·encodeAVX2(SB), NOSPLIT, $0-72
 	MOVQ         states+24(FP), BX
 	MOVQ         precision+56(FP), SI
 	LEAQ         emitOrders<>+0(SB), DI
-	LEAQ         (AX)(CX*8), AX
 	MOVQ         $0x00000034, R8
 	SUBQ         SI, R8
 	VMOVQ        R8, X0
@@ -884,131 +714,129 @@ TEXT ·encodeAVX2(SB), NOSPLIT, $0-72
 	BTSQ         SI, R8
 	VMOVQ        R8, X2
 	VPBROADCASTQ X2, Y2
-	VPXOR        Y3, Y3, Y3
-	VMOVDQU      (BX), Y4
+	VMOVDQU      (BX), Y3
 	VMOVDQU      32(BX), Y5
-	VMOVDQU      64(BX), Y6
-	VMOVDQU      96(BX), Y7
+	VMOVDQU      64(BX), Y7
+	VMOVDQU      96(BX), Y9
 	JMP          test
 
 round:
-	SUBQ         $0x00000080, AX
-	VMOVDQU      96(AX), Y8
-	VPSRLQ       $0x20, Y8, Y9
-	VPBLENDD     $0xaa, Y3, Y8, Y8
-	VPSLLQ       X0, Y9, Y10
-	VPCMPGTQ     Y7, Y10, Y10
-	VMOVMSKPD    Y10, SI
-	XORL         $0x0f, SI
-	SHLL         $0x04, SI
-	VEXTRACTI128 $0x01, Y7, X11
-	VSHUFPS      $0x88, X11, X7, X11
-	VPSHUFB      (DI)(SI*1), X11, X11
-	VMOVDQU      X11, (DX)
-	POPCNTL      SI, SI
-	LEAQ         (DX)(SI*4), DX
-	VPSRLQ       $0x20, Y7, Y11
-	VBLENDVPD    Y10, Y7, Y11, Y7
-	VPOR         Y1, Y9, Y9
-	VSUBPD       Y9, Y2, Y10
-	VSUBPD       Y1, Y9, Y9
-	VPOR         Y1, Y7, Y7
-	VSUBPD       Y1, Y7, Y11
-	VDIVPD       Y9, Y11, Y11
-	VROUNDPD     $0x09, Y11, Y11
-	VMULPD       Y10, Y11, Y11
-	VADDPD       Y11, Y7, Y7
-	VPSUBQ       Y1, Y8, Y8
-	VPADDQ       Y8, Y7, Y7
-	VMOVDQU      64(AX), Y8
-	VPSRLQ       $0x20, Y8, Y9
-	VPBLENDD     $0xaa, Y3, Y8, Y8
-	VPSLLQ       X0, Y9, Y10
-	VPCMPGTQ     Y6, Y10, Y10
-	VMOVMSKPD    Y10, SI
-	XORL         $0x0f, SI
-	SHLL         $0x04, SI
-	VEXTRACTI128 $0x01, Y6, X11
-	VSHUFPS      $0x88, X11, X6, X11
-	VPSHUFB      (DI)(SI*1), X11, X11
-	VMOVDQU      X11, (DX)
-	POPCNTL      SI, SI
-	LEAQ         (DX)(SI*4), DX
-	VPSRLQ       $0x20, Y6, Y11
-	VBLENDVPD    Y10, Y6, Y11, Y6
-	VPOR         Y1, Y9, Y9
-	VSUBPD       Y9, Y2, Y10
-	VSUBPD       Y1, Y9, Y9
+	VMOVDQU      96(AX)(CX*8), Y4
+	VPSRLQ       $0x20, Y4, Y6
+	VPBLENDD     $0xaa, Y6, Y4, Y4
+	VPSLLQ       X0, Y6, Y8
+	VPCMPGTQ     Y9, Y8, Y8
+	VMOVMSKPD    Y8, R10
+	SHLL         $0x04, R10
+	VEXTRACTI128 $0x01, Y9, X10
+	VSHUFPS      $0x88, X10, X9, X10
+	VPSHUFB      (DI)(R10*1), X10, X10
+	VPSRLQ       $0x20, Y9, Y11
+	VBLENDVPD    Y8, Y9, Y11, Y9
 	VPOR         Y1, Y6, Y6
-	VSUBPD       Y1, Y6, Y11
-	VDIVPD       Y9, Y11, Y11
-	VROUNDPD     $0x09, Y11, Y11
-	VMULPD       Y10, Y11, Y11
-	VADDPD       Y11, Y6, Y6
-	VPSUBQ       Y1, Y8, Y8
-	VPADDQ       Y8, Y6, Y6
-	VMOVDQU      32(AX), Y8
-	VPSRLQ       $0x20, Y8, Y9
-	VPBLENDD     $0xaa, Y3, Y8, Y8
-	VPSLLQ       X0, Y9, Y10
-	VPCMPGTQ     Y5, Y10, Y10
-	VMOVMSKPD    Y10, SI
-	XORL         $0x0f, SI
-	SHLL         $0x04, SI
-	VEXTRACTI128 $0x01, Y5, X11
-	VSHUFPS      $0x88, X11, X5, X11
-	VPSHUFB      (DI)(SI*1), X11, X11
-	VMOVDQU      X11, (DX)
-	POPCNTL      SI, SI
-	LEAQ         (DX)(SI*4), DX
-	VPSRLQ       $0x20, Y5, Y11
-	VBLENDVPD    Y10, Y5, Y11, Y5
+	VSUBPD       Y6, Y2, Y8
+	VSUBPD       Y1, Y6, Y6
 	VPOR         Y1, Y9, Y9
-	VSUBPD       Y9, Y2, Y10
-	VSUBPD       Y1, Y9, Y9
-	VPOR         Y1, Y5, Y5
-	VSUBPD       Y1, Y5, Y11
-	VDIVPD       Y9, Y11, Y11
+	VSUBPD       Y1, Y9, Y11
+	VDIVPD       Y6, Y11, Y11
 	VROUNDPD     $0x09, Y11, Y11
-	VMULPD       Y10, Y11, Y11
-	VADDPD       Y11, Y5, Y5
-	VPSUBQ       Y1, Y8, Y8
-	VPADDQ       Y8, Y5, Y5
-	VMOVDQU      (AX), Y8
-	VPSRLQ       $0x20, Y8, Y9
-	VPBLENDD     $0xaa, Y3, Y8, Y8
-	VPSLLQ       X0, Y9, Y10
-	VPCMPGTQ     Y4, Y10, Y10
-	VMOVMSKPD    Y10, SI
-	XORL         $0x0f, SI
-	SHLL         $0x04, SI
-	VEXTRACTI128 $0x01, Y4, X11
-	VSHUFPS      $0x88, X11, X4, X11
-	VPSHUFB      (DI)(SI*1), X11, X11
-	VMOVDQU      X11, (DX)
-	POPCNTL      SI, SI
-	LEAQ         (DX)(SI*4), DX
+	VMULPD       Y8, Y11, Y11
+	VADDPD       Y11, Y9, Y9
+	VPSUBQ       Y1, Y4, Y4
+	VPADDQ       Y4, Y9, Y9
+	VMOVDQU      64(AX)(CX*8), Y4
+	VPSRLQ       $0x20, Y4, Y6
+	VPBLENDD     $0xaa, Y6, Y4, Y4
+	VPSLLQ       X0, Y6, Y11
+	VPCMPGTQ     Y7, Y11, Y11
+	VMOVMSKPD    Y11, R9
+	SHLL         $0x04, R9
+	VEXTRACTI128 $0x01, Y7, X8
+	VSHUFPS      $0x88, X8, X7, X8
+	VPSHUFB      (DI)(R9*1), X8, X8
+	VPSRLQ       $0x20, Y7, Y12
+	VBLENDVPD    Y11, Y7, Y12, Y7
+	VPOR         Y1, Y6, Y6
+	VSUBPD       Y6, Y2, Y11
+	VSUBPD       Y1, Y6, Y6
+	VPOR         Y1, Y7, Y7
+	VSUBPD       Y1, Y7, Y12
+	VDIVPD       Y6, Y12, Y12
+	VROUNDPD     $0x09, Y12, Y12
+	VMULPD       Y11, Y12, Y12
+	VADDPD       Y12, Y7, Y7
+	VPSUBQ       Y1, Y4, Y4
+	VPADDQ       Y4, Y7, Y7
+	VMOVDQU      32(AX)(CX*8), Y4
 	VPSRLQ       $0x20, Y4, Y11
-	VBLENDVPD    Y10, Y4, Y11, Y4
-	VPOR         Y1, Y9, Y9
-	VSUBPD       Y9, Y2, Y10
-	VSUBPD       Y1, Y9, Y9
-	VPOR         Y1, Y4, Y4
-	VSUBPD       Y1, Y4, Y11
-	VDIVPD       Y9, Y11, Y11
-	VROUNDPD     $0x09, Y11, Y11
-	VMULPD       Y10, Y11, Y11
-	VADDPD       Y11, Y4, Y4
-	VPSUBQ       Y1, Y8, Y8
-	VPADDQ       Y8, Y4, Y4
+	VPBLENDD     $0xaa, Y11, Y4, Y4
+	VPSLLQ       X0, Y11, Y12
+	VPCMPGTQ     Y5, Y12, Y12
+	VMOVMSKPD    Y12, R8
+	SHLL         $0x04, R8
+	VEXTRACTI128 $0x01, Y5, X6
+	VSHUFPS      $0x88, X6, X5, X6
+	VPSHUFB      (DI)(R8*1), X6, X6
+	VPSRLQ       $0x20, Y5, Y13
+	VBLENDVPD    Y12, Y5, Y13, Y5
+	VPOR         Y1, Y11, Y11
+	VSUBPD       Y11, Y2, Y12
+	VSUBPD       Y1, Y11, Y11
+	VPOR         Y1, Y5, Y5
+	VSUBPD       Y1, Y5, Y13
+	VDIVPD       Y11, Y13, Y13
+	VROUNDPD     $0x09, Y13, Y13
+	VMULPD       Y12, Y13, Y13
+	VADDPD       Y13, Y5, Y5
+	VPSUBQ       Y1, Y4, Y4
+	VPADDQ       Y4, Y5, Y5
+	VMOVDQU      (AX)(CX*8), Y11
+	VPSRLQ       $0x20, Y11, Y12
+	VPBLENDD     $0xaa, Y12, Y11, Y11
+	VPSLLQ       X0, Y12, Y13
+	VPCMPGTQ     Y3, Y13, Y13
+	VMOVMSKPD    Y13, SI
+	SHLL         $0x04, SI
+	VEXTRACTI128 $0x01, Y3, X4
+	VSHUFPS      $0x88, X4, X3, X4
+	VPSHUFB      (DI)(SI*1), X4, X4
+	VPSRLQ       $0x20, Y3, Y14
+	VBLENDVPD    Y13, Y3, Y14, Y3
+	VPOR         Y1, Y12, Y12
+	VSUBPD       Y12, Y2, Y13
+	VSUBPD       Y1, Y12, Y12
+	VPOR         Y1, Y3, Y3
+	VSUBPD       Y1, Y3, Y14
+	VDIVPD       Y12, Y14, Y14
+	VROUNDPD     $0x09, Y14, Y14
+	VMULPD       Y13, Y14, Y14
+	VADDPD       Y14, Y3, Y3
+	VPSUBQ       Y1, Y11, Y11
+	VPADDQ       Y11, Y3, Y3
+	VMOVDQU      X10, (DX)
+	XORL         $0x000000f0, R10
+	POPCNTL      R10, R10
+	LEAQ         (DX)(R10*4), DX
+	VMOVDQU      X8, (DX)
+	XORL         $0x000000f0, R9
+	POPCNTL      R9, R9
+	LEAQ         (DX)(R9*4), DX
+	VMOVDQU      X6, (DX)
+	XORL         $0x000000f0, R8
+	POPCNTL      R8, R8
+	LEAQ         (DX)(R8*4), DX
+	VMOVDQU      X4, (DX)
+	XORL         $0x000000f0, SI
+	POPCNTL      SI, SI
+	LEAQ         (DX)(SI*4), DX
 
 test:
 	SUBQ    $0x10, CX
 	JGE     round
-	VMOVDQU Y4, (BX)
+	VMOVDQU Y3, (BX)
 	VMOVDQU Y5, 32(BX)
-	VMOVDQU Y6, 64(BX)
-	VMOVDQU Y7, 96(BX)
+	VMOVDQU Y7, 64(BX)
+	VMOVDQU Y9, 96(BX)
 	MOVQ    out_base+32(FP), AX
 	SUBQ    AX, DX
 	MOVQ    DX, written+64(FP)

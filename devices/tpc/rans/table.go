@@ -35,23 +35,17 @@ type deltaReader struct {
 	bit   int // the number of unread bits, negative after an error
 }
 
-func (r *deltaReader) take(width int) uint32 {
-	if r.bit -= width; r.bit < 0 {
-		return 0
-	}
-	return r.words.field(r.bit, width)
-}
-
 func (r *deltaReader) next() uint32 {
-	const maxZeros = 5
-	ahead := min(max(r.bit, 0), maxZeros+1)
-	zeros := ahead - bits.Len32(r.words.field(max(r.bit, 0)-ahead, ahead))
-	length := int(r.take(2*zeros + 1))
-	if zeros > maxZeros || length < 1 || length > 32 {
+	const longestPrefix = 11 // 5 zeros and a length of 6 bits
+	ahead := min(max(r.bit, 0), longestPrefix)
+	prefix := r.words.field(max(r.bit, 0)-ahead, ahead) << (longestPrefix - ahead)
+	prefixBits := 2*(longestPrefix-bits.Len32(prefix)) + 1
+	length := int(prefix >> max(longestPrefix-prefixBits, 0))
+	if r.bit -= prefixBits + length - 1; prefixBits > longestPrefix || length > 32 || r.bit < 0 {
 		r.bit = -1
 		return 0
 	}
-	return 1<<(length-1) | r.take(length-1)
+	return 1<<(length-1) | r.words.field(r.bit, length-1)
 }
 
 // writeDelta writes a positive number for a [deltaReader].

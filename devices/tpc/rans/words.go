@@ -37,10 +37,15 @@ func (w Words) At(i int) uint32 {
 // Cut returns the first n words, and the rest.
 func (w Words) Cut(n int) (Words, Words) { return w[:wordBytes*n], w[wordBytes*n:] }
 
-// field returns the width bits, at most 32, from a bit upwards.
+// field returns the width bits, at most 32, from a bit upwards. Those beyond the end are 0.
 func (w Words) field(bit, width int) uint32 {
-	pair := uint64(w.At(bit/32)) | uint64(w.At(bit/32+1))<<32
-	return uint32(pair >> (bit % 32) & (1<<width - 1))
+	var pair uint64
+	if at := bit >> 5 * wordBytes; at+2*wordBytes <= len(w) {
+		pair = bits.RotateLeft64(binary.BigEndian.Uint64(w[at:]), 32)
+	} else {
+		pair = uint64(w.At(bit >> 5))
+	}
+	return uint32(pair >> (bit & 31) & (1<<(width&63) - 1))
 }
 
 // bitWriter appends fields to words, lowest bit first.

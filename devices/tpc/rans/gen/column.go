@@ -18,6 +18,7 @@ func widen(bytes int) {
 		4: VMOVDQU,
 	}[bytes]
 	eachRound(left, func() {
+		PREFETCHT0(Mem{Base: field, Disp: -bytes * chunkLen}) // the encoder takes the chunks last first
 		for i := 0; i < streams; i += 8 {
 			high, low := YMM(), YMM()
 			load(Mem{Base: field, Disp: bytes * i}, low)
@@ -39,9 +40,9 @@ func narrow(bytes int) {
 		fmt.Sprintf("func(values []uint32, field []uint%d, shift int, mask uint32)", 8*bytes))
 	Pragma("noescape")
 	values, left, field := sliceBase("values"), sliceLen("values"), sliceBase("field")
-	shift, mask, wideMask := shiftCount(Load(Param("shift"), GP64())), YMM(), GP64()
-	Load(Param("mask"), wideMask.As32())
-	VPBROADCASTD(shiftCount(wideMask), mask)
+	shift, givenMask := shiftCount(Load(Param("shift"), GP64())), GP64()
+	Load(Param("mask"), givenMask.As32())
+	mask := broadcast32(givenMask)
 	eachRound(left, func() {
 		first, second := YMM(), YMM()
 		for i, half := range []Op{first, second} {

@@ -7,7 +7,15 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const streams = 16
+const (
+	streams   = 16
+	lanes     = 4 // states in a vector
+	stateBits = 52
+	chunkLen  = 1024
+
+	lowHalves  = 0b10_00_10_00
+	highHalves = 0b11_01_11_01
+)
 
 func main() {
 	for _, bytes := range []int{1, 2, 4} {
@@ -15,6 +23,7 @@ func main() {
 		narrow(bytes)
 	}
 	decode()
+	lookUp()
 	encode()
 	Generate()
 }
@@ -44,3 +53,20 @@ func broadcast64(value reg.Register) reg.VecVirtual {
 	VPBROADCASTQ(shiftCount(value), y)
 	return y
 }
+
+func broadcast32(value reg.Register) reg.VecVirtual {
+	y := YMM()
+	VPBROADCASTD(shiftCount(value), y)
+	return y
+}
+
+// halves collects the low or the high 32 bits of the eight 64-bit lanes of two vectors.
+func halves(which uint64, first, second reg.VecVirtual) reg.VecVirtual {
+	y := YMM()
+	VSHUFPS(Imm(which), second, first, y)
+	VPERMQ(Imm(0b11_01_10_00), y, y)
+	return y
+}
+
+// swappedWord is the byte shuffle that takes one of four words and reverses its bytes.
+func swappedWord(word int) uint32 { return 0x00010203 + 0x04040404*uint32(word) }
