@@ -49,6 +49,8 @@ type Run struct {
 	Output outfile.Folder
 	// Provenance says how the results are made, for the metadata of files.
 	Provenance map[string]string
+	// Restarted says that the run began earlier, with a process of this expendable device that has died.
+	Restarted bool
 }
 
 // Identity says which timeframe of the experiment this is.
