@@ -24,6 +24,7 @@ type Branch struct {
 
 	loaded basket // the basket read last
 	number int    // of that basket, plus 1
+	err    error  // from reading it
 }
 
 // basketPlace tells where a run of entries is: at a place in the file, or inside the tree's own record.
@@ -134,7 +135,7 @@ func (f *File) salvageTree(name string, saved *Tree) *Tree {
 		tree.Branches[branchName], tree.Entries = branch, max(tree.Entries, branch.entries)
 	}
 	for _, key := range inBranchOrder(f.baskets) {
-		if key.Title == name {
+		if key.Title == name && key.entries <= key.PlainBytes {
 			add(key.Name, key.Cycle, key.entries, basketPlace{at: key.at})
 		}
 	}
@@ -184,11 +185,10 @@ func (b *Branch) entry(entry int64) ([]byte, error) {
 		return place.embedded.entry(entry - place.firstEntry)
 	}
 	if b.number != number {
-		b.number = 0
-		if err := b.loaded.read(b.file, place.at, b.name); err != nil {
-			return nil, err
-		}
-		b.number = number
+		b.number, b.err = number, b.loaded.read(b.file, place.at, b.name)
+	}
+	if b.err != nil {
+		return nil, b.err
 	}
 	return b.loaded.entry(entry - place.firstEntry)
 }
@@ -196,6 +196,6 @@ func (b *Branch) entry(entry int64) ([]byte, error) {
 // Trim drops the branch's buffer, which otherwise serves the next basket, if it is larger than maxBytes.
 func (b *Branch) Trim(maxBytes int) {
 	if cap(b.loaded.data) > maxBytes {
-		b.loaded, b.number = basket{}, 0
+		b.loaded, b.number, b.err = basket{}, 0, nil
 	}
 }

@@ -26,6 +26,8 @@ type Reader struct {
 // DefaultMemoryLimit admits about 280 million clusters.
 const DefaultMemoryLimit = 4 << 30
 
+const maxEntries = 1_000_000
+
 // NewReader opens a CTF of the given size. It opens a damaged file too if that has any entry: see [Reader.Damage].
 func NewReader(source io.ReaderAt, size int64) (*Reader, error) {
 	file, err := rootio.Open(source, size)
@@ -38,6 +40,9 @@ func NewReader(source io.ReaderAt, size int64) (*Reader, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if tree.Entries > maxEntries {
+		return nil, fmt.Errorf("%w: %d timeframes, of at most %d in a file", rootio.ErrTooLarge, tree.Entries, maxEntries)
 	}
 	return &Reader{MemoryLimit: DefaultMemoryLimit, file: file, tree: tree}, nil
 }
