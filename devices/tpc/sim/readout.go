@@ -41,8 +41,10 @@ type cloud struct {
 
 // line is one time bin of a region.
 type line struct {
-	charge  [geometry.MaxRegionPads]float32
-	touched [geometry.MaxRegionPads/64 + 1]uint64
+	// touched has a bit for each cell with charge, and usedWords one for each of its words that may have any.
+	usedWords uint32
+	touched   [geometry.MaxRegionPads/64 + 1]uint64
+	charge    [geometry.MaxRegionPads]float32
 }
 
 // readout sums the clouds of one region and encodes its samples.
@@ -54,6 +56,7 @@ type readout struct {
 	// untilNoise is the number of cells before the next sample of pure noise.
 	untilNoise int
 	samples    int64
+	kept       [64]struct{ pad, eighths int } // scratch: one word's samples, in eighths of an ADC count
 	waiting    [ringChunks][]cloud
 	lines      [ringLines]line
 }
@@ -111,6 +114,7 @@ func (r *readout) paint(c *cloud, alongPads, alongTime *shape) {
 		}
 		l.touched[word] |= low
 		l.touched[word+1] |= high
+		l.usedWords |= 0b11 << (word % 32)
 	}
 }
 
@@ -128,25 +132,25 @@ func (r *readout) sampleNoise(l *line) {
 
 // sampleSignal adds noise to the touched cells, keeps those above the threshold and clears the line.
 func (r *readout) sampleSignal(l *line) {
-	var kept [64]struct{ pad, amplitude uint16 }
-	for word, mask := range &l.touched {
+	kept := &r.kept
+	for ; l.usedWords != 0; l.usedWords &= l.usedWords - 1 {
+		word := bits.TrailingZeros32(l.usedWords)
+		mask := l.touched[word]
 		if mask == 0 {
 			continue
 		}
 		l.touched[word] = 0
-		count, random := 0, r.source.Uint64()
+		count, random := uint(0), r.source.Uint64()
 		for ; mask != 0; mask &= mask - 1 {
 			pad := 64*word + bits.TrailingZeros64(mask)
 			random = random*6364136223846793005 + 1442695040888963407 // Knuth's MMIX generator
 			eighths := int(8 * (l.charge[pad] + noise*normal[random>>(64-quantileBits)]))
 			l.charge[pad] = 0
-			kept[count%64].pad, kept[count%64].amplitude = uint16(pad), uint16(min((eighths+1)>>1, 4*saturation))
-			if eighths >= 8*threshold {
-				count++
-			}
+			kept[count%64].pad, kept[count%64].eighths = pad, eighths
+			count += uint(8*threshold-1-eighths) >> 63 // one if at or above the threshold, without a branch
 		}
 		for _, sample := range kept[:count] {
-			r.encoder.Set(r.firstPad+int(sample.pad), sample.amplitude)
+			r.encoder.Set(r.firstPad+sample.pad, uint16(min((sample.eighths+1)>>1, 4*saturation)))
 		}
 		r.samples += int64(count)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -77,9 +78,9 @@ type entries [geometry.Sectors][]track
 // Each thread takes a stretch of the particles.
 func (c *Collisions) findEntries(ctx context.Context) []entries {
 	stretches := make([]entries, c.config.Threads)
-	var group errgroup.Group
+	var group sync.WaitGroup
 	for i := range stretches {
-		group.Go(func() error {
+		group.Go(func() {
 			count := c.Particles.Len()
 			for id := count * i / len(stretches); id < count*(i+1)/len(stretches) && ctx.Err() == nil; id++ {
 				t := newTrack(c.Particles, id, c.config.Bz, c.config.seeded(c.number, streamScattering, id))
@@ -90,10 +91,9 @@ func (c *Collisions) findEntries(ctx context.Context) []entries {
 					}
 				}
 			}
-			return nil
 		})
 	}
-	_ = group.Wait()
+	group.Wait()
 	return stretches
 }
 
@@ -143,10 +143,9 @@ func (c *Collisions) Write(ctx context.Context, w *tffile.Writer, visit func(*Se
 type Timeframe struct {
 	tffile.Identity
 	// Payloads has the pages of each endpoint and orbit, as a raw file's blocks would.
-	Payloads  [][]byte
-	Samples   int64
-	Particles *Particles
-	Hits      Hits
+	Payloads [][]byte
+	Samples  int64
+	Truth
 }
 
 // Simulate returns a run's number-th timeframe, counted from 1.
@@ -155,7 +154,7 @@ func Simulate(ctx context.Context, config Config, number int) (*Timeframe, error
 	if err != nil {
 		return nil, err
 	}
-	tf := &Timeframe{Identity: config.Identity(number), Particles: collisions.Particles}
+	tf := &Timeframe{Identity: config.Identity(number), Truth: Truth{Particles: *collisions.Particles}}
 	err = collisions.ReadOut(ctx, func(sector *Sector) error {
 		for _, endpoint := range sector.Endpoints {
 			for _, block := range endpoint.Blocks {

@@ -1,5 +1,11 @@
 package sim
 
+// Truth is what really happened in a timeframe.
+type Truth struct {
+	Particles Particles
+	Hits      Hits
+}
+
 // Particles has a row per simulated particle, by rising collision time. Its momentum and position
 // are those at its origin, in the global frame.
 type Particles struct {
