@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // ErrNoWiring is returned for link-based data when there is no wiring map.
@@ -39,7 +40,7 @@ type Decoder struct {
 	run      Run
 	binLinks uint32         // the links seen in the current bin
 	seenIn   [Columns]int32 // for row-based data: 1 + the last bin in which each column was seen
-	joined   [pageSize + 2*len(blockBytes{})]byte
+	joined   [zspage.Size + 2*len(blockBytes{})]byte
 }
 
 // A stream is an endpoint's position in its pages.
@@ -179,9 +180,9 @@ func (d *Decoder) decode(out *buffer, p, next *page) *Fault {
 	start := len(out.columns)
 	var fault *Fault
 	switch p.format {
-	case formatDense:
+	case zspage.FormatDense:
 		fault = d.decodeDense(out, p, next)
-	case formatLinks:
+	case zspage.FormatLinks:
 		fault = d.decodeLinks(out, p)
 	default:
 		fault = decodeRows(out, p)

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // Limits of a block of format 4, whatever its bytes are. The slack is for whole-vector accesses.
@@ -31,7 +32,7 @@ func (d *Decoder) decodeDense(out *buffer, p, next *page) *Fault {
 		ahead = next.data
 	}
 	if p.joins(next) {
-		end += copy(d.joined[payload:][:maxBlockSize], next.data[rdhSize:next.dataOffset])
+		end += copy(d.joined[payload:][:maxBlockSize], next.data[zspage.RDHSize:next.dataOffset])
 	} else if p.continues() {
 		blocks--
 	}

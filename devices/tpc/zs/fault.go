@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // Kind classifies what was lost.
@@ -56,7 +58,7 @@ func (x *Index) Faults() []Fault {
 // A block shared with a skipped page is covered by that page's fault.
 func appendLostBlocks(faults []Fault, pages []page, i int) []Fault {
 	p := &pages[i]
-	if p.format == formatDense && p.dataOffset > rdhSize {
+	if p.format == zspage.FormatDense && p.dataOffset > zspage.RDHSize {
 		lost := i == 0 && p.counter != 0
 		if i > 0 {
 			previous := &pages[i-1]

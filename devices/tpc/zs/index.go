@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // A Payload is a run of pages, such as one block of a timeframe file.
@@ -56,7 +57,7 @@ func NewIndex(payloads []Payload, window Window, threads int) *Index {
 func readPages(payloads []Payload, window Window) []page {
 	expected := 0
 	for _, payload := range payloads {
-		expected += (len(payload.Data) + pageSize - 1) / pageSize
+		expected += (len(payload.Data) + zspage.Size - 1) / zspage.Size
 	}
 	pages := make([]page, 0, expected)
 	for _, payload := range payloads {
@@ -72,7 +73,7 @@ func readPages(payloads []Payload, window Window) []page {
 // commonestFormat returns the format of most good pages, or 0 if there is none.
 // A tie goes to the format that reached the count first.
 func commonestFormat(parts [][]page) int {
-	var counts [formatDense + 1]int
+	var counts [zspage.FormatDense + 1]int
 	commonest := 0
 	for _, pages := range parts {
 		for i := range pages {
@@ -127,7 +128,7 @@ func (x *Index) good(yield func(*page) bool) {
 func (x *Index) Format() int { return x.format }
 
 // NeedsWiring reports whether the data is link-based, and so cannot be decoded without a wiring map.
-func (x *Index) NeedsWiring() bool { return x.format >= formatLinks }
+func (x *Index) NeedsWiring() bool { return x.format >= zspage.FormatLinks }
 
 // Samples returns an upper bound on the samples that decoding yields.
 func (x *Index) Samples() int {

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // linkColumns gives the column of each stream channel of a region. It has room for every link that
@@ -27,9 +28,8 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 	const (
 		wordSize       = 16
 		samplesPerWord = 10
-		blockMagic     = 0xFC
 	)
-	at := rdhSize + wordSize + wordSize*int(p.dataOffset)
+	at := zspage.RDHSize + wordSize + wordSize*int(p.dataOffset)
 	if at > len(p.data) {
 		return p.faultf(Damaged, "data offset %d is outside its payload", p.dataOffset)
 	}
@@ -45,8 +45,8 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 		values := p.data[at+wordSize:]
 		at += wordSize + wordSize*words
 		switch {
-		case header[15] != blockMagic:
-			return p.faultf(Damaged, "the header of block %d ends in %#02x, not %#02x", i, header[15], blockMagic)
+		case header[15] != zspage.LinkMagic:
+			return p.faultf(Damaged, "the header of block %d ends in %#02x, not %#02x", i, header[15], zspage.LinkMagic)
 		case at > len(p.data):
 			return p.overrun(i)
 		case n > samplesPerWord*words:

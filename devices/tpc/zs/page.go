@@ -5,30 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
-)
-
-const (
-	pageSize        = 8192
-	rdhSize         = 64
-	triggerWordSize = 16
-
-	detectorFieldZS = 2
-	descriptorMagic = 0xFD
-
-	// The low bits of a FEE id.
-	kindRows  = 15
-	kindLinks = 21
-	kindDense = 22
-
-	formatRows10 = 1
-	formatRows12 = 2
-	formatLinks  = 3
-	formatDense  = 4
-
-	// Descriptor flags of the dense format.
-	flagTrigger   = 1
-	flagLongSpan  = 2
-	flagContinues = 4
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 var le = binary.LittleEndian
@@ -58,17 +35,17 @@ type page struct {
 
 func (p *page) region() int     { return cruOf(p.feeID) % geometry.Regions }
 func (p *page) endBin() int     { return int(p.firstBin) + int(p.span) }
-func (p *page) continues() bool { return p.flags&flagContinues != 0 }
+func (p *page) continues() bool { return p.flags&zspage.FlagContinues != 0 }
 
 // precedes reports whether the counters put q right after p.
 func (p *page) precedes(q *page) bool { return q.counter == p.counter+1 }
 
 // payloadEnd returns where the blocks of a dense page must end.
 func (p *page) payloadEnd() int {
-	if p.flags&flagTrigger != 0 {
-		return len(p.data) - 16 - triggerWordSize
+	if p.flags&zspage.FlagTrigger != 0 {
+		return len(p.data) - zspage.DescriptorSize - zspage.TriggerWordSize
 	}
-	return len(p.data) - 16
+	return len(p.data) - zspage.DescriptorSize
 }
 
 func knownRDH(rdh []byte) bool { return rdh[0] == 6 || rdh[0] == 7 }
@@ -76,9 +53,9 @@ func usedSize(rdh []byte) int  { return int(le.Uint16(rdh[10:])) }
 
 func isZS(rdh []byte) bool {
 	kind, link := kindOf(le.Uint16(rdh[2:])), int(rdh[12])
-	return le.Uint32(rdh[48:]) == detectorFieldZS &&
-		(kind == kindRows || kind == kindLinks || kind == kindDense) &&
-		(link == 0 || link == kindRows || link == kind)
+	return le.Uint32(rdh[48:]) == zspage.DetectorFieldZS &&
+		(kind == zspage.KindRows || kind == zspage.KindLinks || kind == zspage.KindDense) &&
+		(link == 0 || link == zspage.KindRows || link == kind)
 }
 
 // readPage checks the page at the start of data as far as its header and descriptor allow.
@@ -89,7 +66,7 @@ func readPage(data []byte, offset int64, window Window) (page, bool) {
 		p.feeID = le.Uint16(data[2:])
 	}
 	switch {
-	case len(data) < rdhSize:
+	case len(data) < zspage.RDHSize:
 		p.fault = p.faultf(Damaged, "its header is cut off after %d bytes", len(data))
 	case !knownRDH(data):
 		p.fault = p.faultf(Damaged, "RDH version %d is not 6 or 7", data[0])
@@ -97,10 +74,10 @@ func readPage(data []byte, offset int64, window Window) (page, bool) {
 		return p, false
 	case cruOf(p.feeID) >= geometry.CRUs:
 		p.fault = p.faultf(Damaged, "the TPC has only %d CRUs", geometry.CRUs)
-	case usedSize(data) == rdhSize:
+	case usedSize(data) == zspage.RDHSize:
 		return p, false
-	case usedSize(data) > min(len(data), pageSize):
-		p.fault = p.faultf(Damaged, "its used size is %d bytes, but it has %d", usedSize(data), min(len(data), pageSize))
+	case usedSize(data) > min(len(data), zspage.Size):
+		p.fault = p.faultf(Damaged, "its used size is %d bytes, but it has %d", usedSize(data), min(len(data), zspage.Size))
 	default:
 		p.data = data[:usedSize(data)]
 		if p.fault = p.readDescriptor(); p.fault == nil {
@@ -112,37 +89,36 @@ func readPage(data []byte, offset int64, window Window) (page, bool) {
 }
 
 func (p *page) readDescriptor() *Fault {
-	kind, size := kindOf(p.feeID), 16
-	if kind == kindRows {
-		size = 8
+	kind, size := kindOf(p.feeID), zspage.DescriptorSize
+	if kind == zspage.KindRows {
+		size = zspage.RowDescriptorSize
 	}
-	if len(p.data) < rdhSize+size {
+	if len(p.data) < zspage.RDHSize+size {
 		return p.faultf(Damaged, "its used size of %d bytes leaves no room for its headers", len(p.data))
 	}
-	descriptor := p.data[rdhSize:]
-	if kind == kindDense {
+	descriptor := p.data[zspage.RDHSize:]
+	if kind == zspage.KindDense {
 		descriptor = p.data[len(p.data)-size:]
 	}
 	p.format, p.span = descriptor[0], uint16(descriptor[1])
 	p.startBC, p.samples = le.Uint16(descriptor[4:]), le.Uint16(descriptor[6:])
 
-	kinds := [...]int{formatRows10: kindRows, formatRows12: kindRows, formatLinks: kindLinks, formatDense: kindDense}
 	switch cru := int(le.Uint16(descriptor[2:])); {
-	case p.format < formatRows10 || p.format > formatDense:
+	case p.format < zspage.FormatRows10 || p.format > zspage.FormatDense:
 		return p.faultf(Damaged, "format %d is not one of 1 to 4", p.format)
-	case kinds[p.format] != kind:
+	case zspage.KindOf(int(p.format)) != kind:
 		return p.faultf(Damaged, "format %d contradicts kind %d in its FEE id", p.format, kind)
 	case cru != cruOf(p.feeID):
 		return p.faultf(Damaged, "CRU %d in its descriptor contradicts its FEE id", cru)
 	case int(p.samples) > len(p.data)+maxBlockSamples:
 		return p.faultf(Damaged, "%d samples cannot fit in %d bytes", p.samples, len(p.data))
-	case kind == kindRows:
+	case kind == zspage.KindRows:
 		return nil
-	case descriptor[15] != descriptorMagic:
-		return p.faultf(Damaged, "its descriptor ends in %#02x, not %#02x", descriptor[15], descriptorMagic)
+	case descriptor[15] != zspage.DescriptorMagic:
+		return p.faultf(Damaged, "its descriptor ends in %#02x, not %#02x", descriptor[15], zspage.DescriptorMagic)
 	}
 	p.dataOffset, p.blocks = le.Uint16(descriptor[8:]), le.Uint16(descriptor[10:])
-	if kind == kindDense {
+	if kind == zspage.KindDense {
 		return p.readDenseFlags(descriptor[12])
 	}
 	return nil
@@ -150,13 +126,13 @@ func (p *page) readDescriptor() *Fault {
 
 func (p *page) readDenseFlags(flags uint8) *Fault {
 	p.flags = flags
-	if flags&flagLongSpan != 0 {
+	if flags&zspage.FlagLongSpan != 0 {
 		p.span += 256
 	}
 	switch {
-	case p.dataOffset < rdhSize || int(p.dataOffset) > p.payloadEnd():
+	case p.dataOffset < zspage.RDHSize || int(p.dataOffset) > p.payloadEnd():
 		return p.faultf(Damaged, "data offset %d is outside its payload", p.dataOffset)
-	case p.continues() && (len(p.data) != pageSize || p.blocks == 0):
+	case p.continues() && (len(p.data) != zspage.Size || p.blocks == 0):
 		return p.faultf(Damaged, "its last block is said to continue, but it has %d blocks in %d bytes", p.blocks, len(p.data))
 	}
 	return nil
@@ -180,29 +156,29 @@ func (p *page) place(orbit uint32, window Window) *Fault {
 // bytes unless the header says otherwise and is borne out: its field may be unset or damaged, and
 // following it blindly would lose the good pages behind.
 func pageStride(data []byte) int {
-	if len(data) < rdhSize {
+	if len(data) < zspage.RDHSize {
 		return len(data)
 	}
 	stride, used := int(le.Uint16(data[8:])), usedSize(data)
-	if stride < rdhSize || stride == pageSize || stride > len(data) {
-		return pageSize
+	if stride < zspage.RDHSize || stride == zspage.Size || stride > len(data) {
+		return zspage.Size
 	}
 	startsPage := func(at int) bool {
-		return at+rdhSize <= len(data) && knownRDH(data[at:]) && cruOf(le.Uint16(data[at+2:])) == cruOf(le.Uint16(data[2:]))
+		return at+zspage.RDHSize <= len(data) && knownRDH(data[at:]) && cruOf(le.Uint16(data[at+2:])) == cruOf(le.Uint16(data[2:]))
 	}
 	switch {
-	case stride == len(data) && stride < pageSize:
+	case stride == len(data) && stride < zspage.Size:
 		return stride
-	case stride < pageSize && startsPage(stride):
+	case stride < zspage.Size && startsPage(stride):
 		return stride
-	case startsPage(pageSize):
-		return pageSize
-	case stride > pageSize && isZS(data):
-		return pageSize
-	case stride >= used && (stride == len(data) || !isPadding(data[stride:min(len(data), stride+rdhSize)])):
+	case startsPage(zspage.Size):
+		return zspage.Size
+	case stride > zspage.Size && isZS(data):
+		return zspage.Size
+	case stride >= used && (stride == len(data) || !isPadding(data[stride:min(len(data), stride+zspage.RDHSize)])):
 		return stride // to a header that is damaged or of another CRU, rather than to padding
 	}
-	return pageSize
+	return zspage.Size
 }
 
 func isPadding(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }

@@ -4,13 +4,14 @@ import (
 	"math/bits"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // decodeRows decodes a page of format 1 or 2.
 func decodeRows(out *buffer, p *page) *Fault {
 	const rowBits = 0x7FFF // the top bit repeats the half
 	firstRow, endRow := geometry.HalfRows(p.region(), halfOf(p.feeID))
-	data, at := p.data, rdhSize+8
+	data, at := p.data, zspage.RDHSize+zspage.RowDescriptorSize
 	for i := range int(p.span) {
 		at += at & 1
 		if at+2 > len(data) {
@@ -62,7 +63,7 @@ func decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
 		}
 	}
 	width := 12
-	if p.format == formatRows10 {
+	if p.format == zspage.FormatRows10 {
 		width = 10
 	}
 	size := 1 + len(runs) + packedSize(n, width)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
 // A triggerWord lists up to eight triggers of one orbit.
@@ -19,7 +20,7 @@ func (x *Index) Triggers() *tpcdata.Triggers {
 	const valid, typeShift, bcBits = 1 << 15, 12, 0xFFF
 	var words []triggerWord
 	for p := range x.good {
-		if p.flags&flagTrigger == 0 {
+		if p.flags&zspage.FlagTrigger == 0 {
 			continue
 		}
 		word := triggerWord{orbit: p.orbit}

@@ -1,0 +1,108 @@
+package tpc
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
+	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs"
+	"github.com/driftline-dpl/driftline/dpl"
+)
+
+// Clusterer returns the definition of tpc-clusterer.
+func Clusterer() dpl.Definition {
+	return dpl.Define[clusterer]("tpc-clusterer", "Decodes the TPC's zero-suppressed pages and finds clusters.")
+}
+
+type clusterer struct {
+	Raw      dpl.Input[rawdata.Blocks]    `data:"TPC/RAWDATA"`
+	Clusters dpl.Output[tpcdata.Clusters] `data:"TPC/CLUSTERS"`
+	Triggers dpl.Output[tpcdata.Triggers] `data:"TPC/TRIGGERS"`
+	Digits   dpl.Output[tpcdata.Digits]   `data:"TPC/DIGITS"`
+
+	PadMap string `option:"pad-map" flag:"pad-map" help:"The folder with O2's four wiring tables. ZS formats 3 and 4 need it."`
+	Gain   string `option:"gain" help:"A file with a 16-bit gain code for each pad. Without it, every gain is 1."`
+	Plain  bool   `option:"plain" default:"false" help:"Use no vector instructions. The result is the same."`
+	cluster.Settings
+
+	wiring *geometry.Wiring
+	finder *cluster.Finder
+}
+
+func (c *clusterer) Declare() (err error) {
+	if c.PadMap != "" {
+		if c.wiring, err = geometry.ReadWiring(c.PadMap); err != nil {
+			return err
+		}
+	}
+	return c.Validate()
+}
+
+func (c *clusterer) Configure(_ context.Context, setup *dpl.Setup) (err error) {
+	config := cluster.Config{Settings: c.Settings, Wiring: c.wiring, Threads: setup.Threads, Plain: c.Plain}
+	if c.Gain != "" {
+		if config.Gain, err = cluster.ReadGain(c.Gain); err != nil {
+			return fmt.Errorf("option gain: %w", err)
+		}
+	}
+	c.finder, err = cluster.New(config)
+	return err
+}
+
+func (c *clusterer) Process(ctx context.Context, tf *dpl.Timeframe) error {
+	raw := c.Raw.Get(tf)
+	payloads := make([]zs.Payload, raw.Len())
+	for i := range payloads {
+		payloads[i] = zs.Payload{Data: raw.Payload.Row(i), Offset: raw.FileOffset[i]}
+	}
+	index := c.finder.Index(payloads, tf.FirstOrbit)
+	if err := c.checkWiring(index, raw.Mark); err != nil {
+		return err
+	}
+
+	bound, found := index.Samples(), 0
+	out := cluster.Output{Clusters: func(rows int) (*tpcdata.Clusters, error) {
+		found = rows
+		return c.Clusters.MakeUnzeroed(ctx, tf, rows)
+	}}
+	if err := c.Clusters.Reserve(tf, bound); err != nil {
+		return err
+	}
+	if c.Digits.Wanted() {
+		out.Digits = func(rows int) (*tpcdata.Digits, error) { return c.Digits.MakeUnzeroed(ctx, tf, rows) }
+		if err := c.Digits.Reserve(tf, bound); err != nil {
+			return err
+		}
+	}
+	if err := c.finder.Run(ctx, index, out); err != nil {
+		return err
+	}
+	tf.Count("clusters", int64(found))
+
+	for _, fault := range index.Faults() {
+		tf.Damage(fault)
+	}
+	triggers := index.Triggers()
+	for i, orbit := range triggers.Orbit {
+		tf.AddTriggers(dpl.Trigger{Orbit: orbit, BunchCrossing: triggers.BunchCrossing[i], Type: triggers.Type[i]})
+	}
+	return c.Triggers.Put(ctx, tf, triggers)
+}
+
+// checkWiring refuses link-based data unless the map may be the right one.
+func (c *clusterer) checkWiring(index *zs.Index, mark uint64) error {
+	switch {
+	case !index.NeedsWiring():
+		return nil
+	case c.wiring != nil:
+		return c.wiring.Check(mark)
+	case mark != 0:
+		return fmt.Errorf("ZS format %d: %w; give --pad-map the pad-map folder that the simulator wrote beside the data",
+			index.Format(), zs.ErrNoWiring)
+	}
+	return fmt.Errorf("ZS format %d: %w; give --pad-map the folder with O2's four tables, $O2_ROOT/share/Detectors/TPC/files",
+		index.Format(), zs.ErrNoWiring)
+}
