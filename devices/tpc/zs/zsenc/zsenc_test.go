@@ -94,14 +94,14 @@ func TestPagesDecodeToTheirSamples(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Fatalf("%d samples came back as %d, or changed", len(want), len(got))
 		}
-		words := index.TriggerWords()
-		for _, word := range words {
-			if _, ok := config.Triggers[int(word.Orbit-config.FirstOrbit)]; !ok || word.Entries[1].BC() != 0x123 {
-				t.Fatalf("stray trigger word %v", word)
+		triggers := index.Triggers()
+		for i, orbit := range triggers.Orbit {
+			if _, ok := config.Triggers[int(orbit-config.FirstOrbit)]; !ok || triggers.BunchCrossing[i] != []uint16{5, 0x123}[i%2] {
+				t.Fatalf("stray trigger in %+v", triggers)
 			}
 		}
-		if len(words) != len(config.Triggers) {
-			t.Fatalf("%d trigger words, want %d", len(words), len(config.Triggers))
+		if len(triggers.Orbit) != 2*len(config.Triggers) {
+			t.Fatalf("%d triggers from %d words of two", len(triggers.Orbit), len(config.Triggers))
 		}
 	})
 }
