@@ -241,3 +241,14 @@ func TestLargeValuesAreCutIntoBatches(t *testing.T) {
 		t.Error("the replayed value differs")
 	}
 }
+
+func someRich() *rich {
+	r := &rich{
+		Energy: []float32{1.5, -2}, Corner: [][3]int16{{1, 2, 3}, {-4, 5, 6}},
+		Hits:  dpl.List[uint16]{Offsets: []int64{0, 0, 3}, Values: []uint16{7, 8, 9}},
+		Paths: dpl.List[[2]float64]{Offsets: []int64{0, 1, 1}, Values: [][2]float64{{0.25, 4}}},
+		Field: -5, Offset: -3, Total: 1 << 63, Laser: true, Label: "Pb–Pb",
+	}
+	r.Extra.ID = []uint64{42}
+	return r
+}
