@@ -75,7 +75,7 @@ func (l *loader) load(ctx context.Context, header tffile.Header, found bool, pre
 	l.tf.Identity = identity
 	if l.failure != nil {
 		l.tf.Fail(l.failure)
-		return nil
+		return nil //nolint:nilerr // only this timeframe fails
 	}
 	if err := l.unused.settle(l.device, l.tf); err != nil {
 		return l.input.Blame(fmt.Errorf("timeframe %d %w", l.meta.Number, err))

@@ -44,8 +44,8 @@ func marshal(tb testing.TB, counter uint32, blocks ...tffile.Block) []byte {
 	return file
 }
 
-// patchHeader sets a 32-bit field in the header of a file's index-th block.
-func patchHeader(t *testing.T, file []byte, index, field int, value uint32) {
+// patchHeader sets a 32-bit field in the header of a file's first block.
+func patchHeader(t *testing.T, file []byte, field int, value uint32) {
 	r, err := tffile.NewReader(bytes.NewReader(file))
 	if err != nil {
 		t.Fatal(err)
@@ -54,7 +54,7 @@ func patchHeader(t *testing.T, file []byte, index, field int, value uint32) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	le.PutUint32(file[int(timeframes[0].Blocks[index].Offset)-96+field:], value)
+	le.PutUint32(file[int(timeframes[0].Blocks[0].Offset)-96+field:], value)
 }
 
 // input writes files named 0.tf, 1.tf, ... in a new working folder, and returns the option that names it.
@@ -160,7 +160,7 @@ func TestBlocksGoToTheirOutputs(t *testing.T) {
 func TestBadFilesCostOnlyThemselves(t *testing.T) {
 	two := slices.Concat(marshal(t, 1, tpcBlock(0, 2)), marshal(t, 2, tpcBlock(0, 2)))
 	cut, corrupt := two[:len(two)-1], marshal(t, 3, tpcBlock(0, 2), tpcBlock(1, 2))
-	patchHeader(t, corrupt, 0, 0, 0)
+	patchHeader(t, corrupt, 0, 0)
 	expect(t, options(input(t, nil, []byte("\x06\x40\x00\x00"), cut, zstd.EncodeTo(nil, cut), corrupt)),
 		"0.tf: the file is empty",
 		`1.tf: not a raw timeframe file: it starts with "\x06@\x00\x00", not with an O2 header; it looks like bare readout pages`,
@@ -171,7 +171,7 @@ func TestBadFilesCostOnlyThemselves(t *testing.T) {
 
 func TestUncheckedSizeAllocatesNothing(t *testing.T) {
 	file := marshal(t, 1, tpcBlock(0, 2))
-	patchHeader(t, file, 0, 76, 1<<8)
+	patchHeader(t, file, 76, 1<<8)
 	le.PutUint64(file[104:], 1<<50)
 	config := options(input(t, zstd.EncodeTo(nil, file)))
 	config.Memory = 2 << 20
@@ -181,8 +181,8 @@ func TestUncheckedSizeAllocatesNothing(t *testing.T) {
 func TestIdentity(t *testing.T) {
 	const atOrbit = 80
 	dissenting, unsaid := marshal(t, 1, tpcBlock(0, 2), tpcBlock(1, 2), tpcBlock(2, 2)), marshal(t, 2, tpcBlock(0, 2))
-	patchHeader(t, dissenting, 0, atOrbit, 33)
-	patchHeader(t, unsaid, 0, atOrbit, 0xFFFFFFFF)
+	patchHeader(t, dissenting, atOrbit, 33)
+	patchHeader(t, unsaid, atOrbit, 0xFFFFFFFF)
 	device := start(t, options(input(t, dissenting, unsaid, marshal(t, 3))))
 	result := next(t, device)
 	if want := []string{"links disagree on the first orbit: 2 say 32, but TPC/RAWDATA/0 says 33"}; result.Identity.FirstOrbit != 32 || !slices.Equal(result.Damage, want) {

@@ -37,7 +37,7 @@ func walk(src io.Reader) (events []string) {
 	if err != nil {
 		return []string{err.Error()}
 	}
-	defer r.Close()
+	defer r.Close() //nolint:errcheck // only read
 	for {
 		_, err := r.NextTimeframe()
 		if errors.Is(err, io.EOF) {
@@ -197,7 +197,7 @@ func TestVersionsStacksAndSkipping(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer r.Close()
+		defer r.Close() //nolint:errcheck // only read
 		for range 2 {
 			if _, err := r.NextTimeframe(); err != nil {
 				t.Fatal(err)

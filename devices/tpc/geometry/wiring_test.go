@@ -19,8 +19,10 @@ func editedTables(edit func(string) string) fstest.MapFS {
 	return dir
 }
 
-func replace(old, with string) func(string) string {
-	return func(text string) string { return strings.Replace(text, old, with, 1) }
+const firstLine = "0\t0\t0\t-135.20\t852.25\t0\t0\t0\t0\t0\t0\t0\t0\t0\n"
+
+func replaceFirstLine(with string) func(string) string {
+	return func(text string) string { return strings.Replace(text, firstLine, with, 1) }
 }
 
 func TestDetectorWiring(t *testing.T) {
@@ -67,17 +69,16 @@ func TestTablesSurviveEditors(t *testing.T) {
 }
 
 func TestBadTablesAreNamed(t *testing.T) {
-	const line = "0\t0\t0\t-135.20\t852.25\t0\t0\t0\t0\t0\t0\t0\t0\t0\n"
 	for want, edit := range map[string]func(string) string{
-		"TABLE-IROC.txt has no line for row 0, pad 0": replace(line, ""),
-		"line 2: row 0, pad 0 is listed twice":        replace(line, line+line),
-		"line 1: has 1 fields":                        replace(line, "title\n"),
-		`line 1: the pad is "66"`:                     replace(line, "0 0 66 0 0 0 0 0 0 0 0 0 0 0\n"),
-		"has the index 0, not 7":                      replace(line, "7 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
-		"row 0 is in region 0, not 1":                 replace(line, "0 0 0 0 0 0 0 0 1 0 0 0 0 0\n"),
-		"channel 0 of FEC 15 does not serve region 0": replace(line, "0 0 0 0 0 0 0 0 0 15 0 0 0 0\n"),
-		"channel 96 of FEC 0 does not serve region 0": replace(line, "0 0 0 0 0 0 0 0 0 0 0 0 3 0\n"),
-		"line 2: channel 1 of FEC 0 is listed twice":  replace(line, "0 0 0 0 0 0 0 0 0 0 0 0 0 1\n"),
+		"TABLE-IROC.txt has no line for row 0, pad 0": replaceFirstLine(""),
+		"line 2: row 0, pad 0 is listed twice":        replaceFirstLine(firstLine + firstLine),
+		"line 1: has 1 fields":                        replaceFirstLine("title\n"),
+		`line 1: the pad is "66"`:                     replaceFirstLine("0 0 66 0 0 0 0 0 0 0 0 0 0 0\n"),
+		"has the index 0, not 7":                      replaceFirstLine("7 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
+		"row 0 is in region 0, not 1":                 replaceFirstLine("0 0 0 0 0 0 0 0 1 0 0 0 0 0\n"),
+		"channel 0 of FEC 15 does not serve region 0": replaceFirstLine("0 0 0 0 0 0 0 0 0 15 0 0 0 0\n"),
+		"channel 96 of FEC 0 does not serve region 0": replaceFirstLine("0 0 0 0 0 0 0 0 0 0 0 0 3 0\n"),
+		"line 2: channel 1 of FEC 0 is listed twice":  replaceFirstLine("0 0 0 0 0 0 0 0 0 0 0 0 0 1\n"),
 	} {
 		if _, err := ReadWiringFS(editedTables(edit)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
