@@ -50,7 +50,7 @@ func (f *File) walk(end int64, visit func(Key)) (int64, error) {
 		case err != nil && !IsDamage(err):
 			return at, err
 		case err != nil || at+int64(key.recordBytes) > end:
-			return at, nil
+			return at, nil //nolint:nilerr // damage only ends the walk
 		default:
 			visit(key)
 			at += int64(key.recordBytes)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sync"
 
@@ -22,24 +21,6 @@ type Dictionary struct {
 	Combined bool
 
 	lookups [firstTriggerBlock]map[Version]func() (*rans.Lookup, error)
-}
-
-// LoadDictionary reads a dictionary file.
-func LoadDictionary(path string) (*Dictionary, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close() //nolint:errcheck // only read
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	d, err := ReadDictionary(file, info.Size())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return d, nil
 }
 
 // ReadDictionary reads a ROOT file with a dictionary, as a tree or as a memory image.
@@ -158,13 +139,15 @@ func (d *Dictionary) check(e *Entry) error {
 		return fmt.Errorf("%w: the entry needs %s, and none was given", ErrDictionary, dictionaryName(e.DictionaryTime, e.Combined))
 	case d.Time != e.DictionaryTime || d.Combined != e.Combined:
 		return fmt.Errorf("%w: the entry needs %s, but was given %s",
-			ErrDictionary, dictionaryName(e.DictionaryTime, e.Combined), dictionaryName(d.Time, d.Combined))
+			ErrDictionary, dictionaryName(e.DictionaryTime, e.Combined), d)
 	}
 	return nil
 }
 
+func (d *Dictionary) String() string { return dictionaryName(d.Time, d.Combined) }
+
 func dictionaryName(time uint32, combined bool) string {
-	return fmt.Sprintf("the one with time stamp %d for %s columns", time, columnsName(combined))
+	return fmt.Sprintf("the CTF dictionary with time stamp %d for %s columns", time, columnsName(combined))
 }
 
 func columnsName(combined bool) string {

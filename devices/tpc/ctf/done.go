@@ -27,13 +27,13 @@ type DoneRecords struct {
 
 const doneSuffix = ".done"
 
-// Check tests that records can be written for the CTFs of a folder.
-func (d *DoneRecords) Check(folder string) error {
+// check tests that records can be written for the CTFs of a folder.
+func (d *DoneRecords) check(folder string) error {
 	if d.Dir == "" {
 		return nil
 	}
 	if strings.TrimSpace(d.Period) == "" {
-		return errors.New("a .done record needs the LHC period")
+		return errors.New("a .done record needs the LHC period: give the option period")
 	}
 	folder, err := filepath.Abs(folder)
 	for _, text := range []string{d.Period, d.Type, d.Priority, folder} {
@@ -72,7 +72,7 @@ func (d *DoneRecords) commit(ctf *outfile.File) error {
 
 func (d *DoneRecords) prepare(ctf *outfile.File) (*outfile.File, error) {
 	text, err := d.text(ctf)
-	if err = errors.Join(err, os.MkdirAll(d.Dir, 0o777)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	record, err := outfile.Create(d.pathFor(ctf.Path))
@@ -90,7 +90,7 @@ func (d *DoneRecords) prepare(ctf *outfile.File) (*outfile.File, error) {
 func (d *DoneRecords) text(ctf *outfile.File) (string, error) {
 	path, pathErr := filepath.Abs(ctf.Path)
 	info, err := ctf.Stat()
-	if err = errors.Join(err, pathErr, d.Check(filepath.Dir(path))); err != nil {
+	if err = errors.Join(err, pathErr, d.check(filepath.Dir(path))); err != nil {
 		return "", err
 	}
 	r, err := NewReader(ctf, info.Size())

@@ -86,7 +86,7 @@ func (c *Coded) objects() []*rootio.Object {
 		"mRegistry":  object(members{"nFilledBlocks": blockCount, "size": bufferBytes}),
 		"mANSHeader": object(members{"majorVersion": c.Version.Major, "minorVersion": c.Version.Minor}),
 		"mHeader": object(members{
-			"det": object(members{"mID": tpcNumber}), "majorVersion": 1, // of the dictionary's format
+			"det": object(members{"mID": tpcNumber}), "dictTimeStamp": c.DictionaryTime, "majorVersion": 1, // of the dictionary's format
 			"nTracks": c.Size.Tracks, "nAttachedClusters": c.Size.Attached, "nAttachedClustersReduced": c.Size.Residuals,
 			"nUnattachedClusters": c.Size.Unattached, "nSliceRows": c.Size.Rows, "nTriggers": c.Size.Triggers,
 			"nComppressionModes": c.Mode, "solenoidBz": c.Bz, "maxTimeBin": c.MaxTimeBin,

@@ -37,6 +37,15 @@ func (e *Entry) Bytes() (bytes int64) {
 	return bytes
 }
 
+// Coding says in a few words how the entry was coded.
+func (e *Entry) Coding() string {
+	tables := "embedded tables"
+	if e.NeedsDictionary() {
+		tables = fmt.Sprint("dictionary ", e.DictionaryTime)
+	}
+	return fmt.Sprintf("ANS %v, %s, %s", e.Version, columnsName(e.Combined), tables)
+}
+
 // entrySource reads the members of one entry. After its first error it returns zeros.
 type entrySource struct {
 	file   *rootio.File
@@ -89,6 +98,9 @@ func (s *entrySource) header(e *Entry) {
 		FirstOrbit: s.u32("firstTForbit"), Counter: uint32(s.optional("tfCounter", 4, 0)),
 	}
 	e.Detectors = Detectors(s.u32("detectors.v"))
+	if s.err == nil && e.Run > math.MaxUint32 {
+		s.err = corruptf("the run number is %d", e.Run)
+	}
 }
 
 func (s *entrySource) wrapper(e *Entry) {

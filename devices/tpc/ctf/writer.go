@@ -18,6 +18,8 @@ type Writer struct {
 	Folder outfile.Folder
 	// Host is the last part of the files' names.
 	Host string
+	// Replica tells apart several writers of one host. Names show it unless it is 0.
+	Replica int
 	// A file is closed before it grows beyond MaxBytes, unless it is empty, and when it has MaxTimeframes.
 	// 0 sets no limit.
 	MaxBytes      int64
@@ -44,6 +46,9 @@ func (w *Writer) patterns() []string {
 // nextPath names a file after its first timeframe, with a number added if a timeframe comes again.
 func (w *Writer) nextPath(first Header) string {
 	name := fmt.Sprintf("o2_ctf_run%08d_orbit%010d_tf%010d_%s", first.Run, first.FirstOrbit, first.Counter, w.host())
+	if w.Replica > 0 {
+		name += fmt.Sprint("_r", w.Replica)
+	}
 	if w.names == nil {
 		w.names = map[string]int{}
 	}
@@ -53,29 +58,43 @@ func (w *Writer) nextPath(first Header) string {
 	return filepath.Join(w.Folder.Dir, name+".root")
 }
 
-// Write appends a timeframe. If it closes a file, it syncs too and says so. After an error, such as
-// a full disk, Close still keeps the earlier timeframes.
+// Prepare makes the folders, and tests that records can be written.
+func (w *Writer) Prepare() error {
+	if w.Folder.Dir == "" {
+		return errors.New("no output folder: give --output DIR")
+	}
+	if err := w.Done.check(w.Folder.Dir); err != nil {
+		return err
+	}
+	return errors.Join(os.MkdirAll(w.Folder.Dir, 0o777), os.MkdirAll(cmp.Or(w.Done.Dir, w.Folder.Dir), 0o777))
+}
+
+// Write appends a timeframe. synced says that all stored timeframes are now safe, as they are
+// whenever a file was closed. It may come with an error: when this timeframe cannot be stored,
+// as on a full disk, the file is closed with the earlier ones.
 func (w *Writer) Write(c *Coded) (synced bool, err error) {
-	if w.tree != nil && (c.Run != w.run || w.MaxBytes > 0 && w.tree.SizeWith(c.Bytes()) > w.MaxBytes) {
+	rotating := w.tree != nil && (c.Run != w.run || w.MaxBytes > 0 && w.tree.SizeWith(c.Bytes()) > w.MaxBytes)
+	if rotating {
 		if err := w.Close(); err != nil {
 			return false, err
 		}
-		synced = true
 	}
 	if w.tree == nil {
-		if err := w.create(c.Header); err != nil {
-			return false, err
-		}
+		err = w.create(c.Header)
 	}
-	switch err := w.tree.Fill(c.objects()...); {
-	case err != nil:
-		return false, err
-	case w.tree.Entries() >= min(cmp.Or(w.MaxTimeframes, rootio.MaxEntries), rootio.MaxEntries):
-		return true, w.Close()
-	case synced:
-		return true, w.Sync()
+	if err == nil {
+		err = w.tree.Fill(c.objects()...)
 	}
-	return false, nil
+	var syncErr error
+	switch {
+	case err != nil || w.tree.Entries() >= min(cmp.Or(w.MaxTimeframes, rootio.MaxEntries), rootio.MaxEntries):
+		syncErr = w.Close()
+	case rotating:
+		syncErr = w.Sync()
+	default:
+		return false, nil
+	}
+	return syncErr == nil, errors.Join(err, syncErr)
 }
 
 func (w *Writer) create(first Header) error {

@@ -100,7 +100,7 @@ func TestOverwritesOnlyIfAsked(t *testing.T) {
 func TestDoneRecord(t *testing.T) {
 	w := newWriter(filepath.Join(t.TempDir(), "a [b]"))
 	w.Host, w.Done = "../a node", DoneRecords{Dir: t.TempDir(), Period: "LHC24a", Type: "raw"}
-	check(t, os.Mkdir(w.Folder.Dir, 0o777))
+	check(t, w.Prepare())
 	write(t, w, 1, 2)
 	check(t, w.Close())
 	const name = "o2_ctf_run00553185_orbit0000000032_tf0000000001_..-a-node.root"
@@ -124,7 +124,7 @@ func TestDoneRecord(t *testing.T) {
 		check(t, err)
 		requireRecord()
 	}
-	if err := (&DoneRecords{Dir: "x", Period: "a\nrun: 1"}).Check("."); err == nil {
+	if err := (&DoneRecords{Dir: "x", Period: "a\nrun: 1"}).check("."); err == nil {
 		t.Error("a period with a line break was taken")
 	}
 }
@@ -190,7 +190,7 @@ func TestMain(m *testing.M) {
 			fmt.Println(counter)
 		}
 	}
-	fmt.Fprintln(os.Stderr, errors.Join(err, w.Close()))
+	fmt.Fprintln(os.Stderr, err)
 	os.Exit(1)
 }
 

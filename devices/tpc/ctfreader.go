@@ -1,0 +1,259 @@
+package tpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/driftline-dpl/driftline/devices/inputs"
+	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/dpl"
+)
+
+// CTFReader returns the definition of ctf-reader.
+func CTFReader() dpl.Definition {
+	return dpl.Define[ctfReader]("ctf-reader", "Reads the TPC's compressed clusters from O2's CTF files.")
+}
+
+var ctfFiles = inputs.Kind{Patterns: []string{"*.root", "*.root.zst"}}
+
+type ctfReader struct {
+	Compressed dpl.Output[tpcdata.Compressed] `data:"TPC/COMPCLUSTERS"`
+
+	inputs.Options
+	Dictionary    string   `option:"dictionary" help:"The dictionary file, for CTFs that do not embed their tables."`
+	Bz            *float32 `option:"bz" flag:"bz" help:"The solenoid field in kG, for old files that do not record it."`
+	Orbits        *int     `option:"orbits" flag:"orbits" help:"The orbits in a timeframe, for old files that do not record them."`
+	MaxTimeframes uint64   `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
+
+	dictionary *ctf.Dictionary
+	setup      *dpl.Setup
+	// reading is closed with the device, in case its run does not finish.
+	reading *ctfReading
+}
+
+func (r *ctfReader) Declare() error {
+	if r.Bz != nil && !(math.Abs(float64(*r.Bz)) < -tpcdata.NotRecorded) {
+		return fmt.Errorf("--bz is %v; give the field in kG", *r.Bz)
+	}
+	if r.Orbits != nil && (*r.Orbits < 1 || *r.Orbits > geometry.MaxOrbits) {
+		return fmt.Errorf("--orbits is %d; a timeframe has 1 to %d", *r.Orbits, geometry.MaxOrbits)
+	}
+	return r.Check(ctfFiles)
+}
+
+func (r *ctfReader) Configure(ctx context.Context, setup *dpl.Setup) (err error) {
+	r.setup = setup
+	if r.Dictionary != "" {
+		if r.dictionary, err = ctf.LoadDictionary(r.Dictionary); err != nil {
+			return fmt.Errorf("option dictionary: %w", inputs.File{Name: r.Dictionary, Path: r.Dictionary}.Blame(err))
+		}
+	}
+	if r.CopyCommand != "" {
+		return nil
+	}
+	return r.checkFirstFile(ctx)
+}
+
+// checkFirstFile refuses a wrong or missing field or length before anything has started.
+// All else that is wrong with the file is reported when it is read.
+func (r *ctfReader) checkFirstFile(ctx context.Context) error {
+	queue, err := r.Open(ctfFiles)
+	if err != nil {
+		return err
+	}
+	defer queue.Close()
+	input, err := queue.Next(ctx, unheard{})
+	var file *ctf.File
+	if err == nil {
+		file, err = ctf.Open(input.Path)
+	}
+	if err != nil {
+		return nil
+	}
+	defer file.Close() //nolint:errcheck // only read
+	const enough = 100
+	for number := range min(file.Entries(), int64(min(cmp.Or(r.MaxTimeframes, enough), enough))) {
+		if entry, err := file.Entry(number); err == nil && entry.Detectors&ctf.TPC != 0 {
+			if err := r.settle(entry); err != nil {
+				return blameEntry(input, number, err)
+			}
+		}
+	}
+	return nil
+}
+
+// unheard is a call that reports to nobody.
+type unheard struct{}
+
+func (unheard) BadInput(error)            {}
+func (unheard) Wait(string) func()        { return func() {} }
+func (unheard) Stopping() <-chan struct{} { return nil }
+
+func blameEntry(input inputs.File, number int64, err error) error {
+	return input.Blame(fmt.Errorf("entry %d: %w", number+1, err))
+}
+
+// triggeredLength is what triggered data records, which no number of orbits contradicts.
+const triggeredLength = 0
+
+// settle completes an entry's field and length from the options, which must not contradict it.
+func (r *ctfReader) settle(entry *ctf.Entry) error {
+	const wouldBeWrong = "the clusters would be wrong, so leave the option out"
+	switch {
+	case entry.Bz == tpcdata.NotRecorded && r.Bz == nil:
+		return errors.New("it does not record the field; give --bz, with the value that it was encoded with")
+	case entry.Bz == tpcdata.NotRecorded:
+		entry.Bz = *r.Bz
+	case r.Bz != nil && *r.Bz != entry.Bz:
+		return fmt.Errorf("it was encoded with a field of %v kG, but --bz is %v; %s", entry.Bz, *r.Bz, wouldBeWrong)
+	}
+	switch {
+	case entry.MaxTimeBin == tpcdata.NotRecorded && r.Orbits == nil:
+		return errors.New("it does not record the timeframe's length; give --orbits")
+	case entry.MaxTimeBin == tpcdata.NotRecorded:
+		entry.MaxTimeBin = int32(geometry.MaxTimeBin(*r.Orbits))
+	case r.Orbits != nil && entry.MaxTimeBin != triggeredLength && int(entry.MaxTimeBin) != geometry.MaxTimeBin(*r.Orbits):
+		return fmt.Errorf("it was encoded with a length of %s, but --orbits is %d; %s", lengthText(entry.MaxTimeBin), *r.Orbits, wouldBeWrong)
+	}
+	return nil
+}
+
+// lengthText gives a timeframe's length in orbits, if it is a whole number of them.
+func lengthText(maxTimeBin int32) string {
+	if maxTimeBin == triggeredLength {
+		return "triggered"
+	}
+	if orbits, _ := geometry.OrbitOf(int(maxTimeBin)); orbits > 0 && geometry.MaxTimeBin(orbits) == int(maxTimeBin) {
+		return english.Plural(orbits, "orbit", "")
+	}
+	return fmt.Sprint(maxTimeBin, " time bins")
+}
+
+func (r *ctfReader) Start(context.Context, *dpl.Run) (dpl.Processor, error) {
+	if err := r.Close(); err != nil {
+		return nil, err
+	}
+	queue, err := r.Open(ctfFiles)
+	if err != nil {
+		return nil, err
+	}
+	r.reading = &ctfReading{device: r, queue: queue}
+	return r.reading, nil
+}
+
+func (r *ctfReader) Close() error {
+	if r.reading == nil {
+		return nil
+	}
+	r.reading.queue.Close()
+	return r.reading.closeFile()
+}
+
+// ctfReading is the reader's state in one run.
+type ctfReading struct {
+	device *ctfReader
+	queue  *inputs.Queue
+
+	input     inputs.File
+	file      *ctf.File // or nil between files
+	next      int64
+	delivered uint64
+}
+
+func (r *ctfReading) Finish(context.Context, *dpl.Timeframe) error { return r.device.Close() }
+
+func (r *ctfReading) closeFile() error {
+	if r.file == nil {
+		return nil
+	}
+	file := r.file
+	r.file = nil
+	return file.Close()
+}
+
+// findEntry moves on to a file with an entry left, and reports the files that are not whole.
+func (r *ctfReading) findEntry(ctx context.Context, tf *dpl.Timeframe) (err error) {
+	for r.file == nil || r.next == r.file.Entries() {
+		if err := r.closeFile(); err != nil {
+			return r.input.Blame(err)
+		}
+		if r.input, err = r.queue.Next(ctx, tf); err != nil {
+			return err
+		}
+		if r.file, err = ctf.Open(r.input.Path); err != nil {
+			tf.BadInput(r.input.Blame(err))
+			continue
+		}
+		r.file.Dictionary, r.file.MemoryLimit, r.file.Threads = r.device.dictionary, r.device.setup.Memory, r.device.setup.Threads
+		r.next = 0
+		if damage := r.file.Damage(); damage != nil {
+			tf.BadInput(r.input.Blame(fmt.Errorf("%w; %s found in it", damage, english.Plural(int(r.file.Entries()), "entry", "entries"))))
+		}
+	}
+	return nil
+}
+
+func (r *ctfReading) Process(ctx context.Context, tf *dpl.Timeframe) error {
+	if limit := r.device.MaxTimeframes; limit > 0 && r.delivered == limit {
+		return dpl.ErrEndOfStream
+	}
+	if err := r.findEntry(ctx, tf); err != nil {
+		return err
+	}
+	number := r.next
+	r.next++
+	r.delivered++
+
+	tf.Source = r.input.Name
+	entry, err := r.file.Entry(number)
+	if entry != nil {
+		tf.Run, tf.Counter, tf.FirstOrbit, tf.CreatedMs = uint32(entry.Run), entry.Counter, entry.FirstOrbit, entry.CreatedMs
+	}
+	if err != nil {
+		failEntry(tf, number, err)
+		return nil
+	}
+	if others := entry.Detectors &^ ctf.TPC; others != 0 {
+		tf.Note(fmt.Sprintf("The CTFs also hold data of %v, which was passed over.", others))
+	}
+	if entry.Detectors&ctf.TPC == 0 {
+		tf.Count("timeframes_without_tpc", 1)
+		return nil
+	}
+	if err := r.device.settle(entry); err != nil {
+		return blameEntry(r.input, number, err)
+	}
+
+	n := entry.Size
+	out, err := r.device.Compressed.MakeUnzeroed(ctx, tf, n.Tracks, n.Attached, n.Residuals, n.Unattached, n.Rows, n.Triggers)
+	if err != nil {
+		return err
+	}
+	if err := r.file.Decode(entry, out); err != nil {
+		failEntry(tf, number, err)
+		return nil
+	}
+	for i, orbit := range out.Triggers.Orbit {
+		tf.AddTriggers(dpl.Trigger{Orbit: orbit, BunchCrossing: out.Triggers.BunchCrossing[i], Type: out.Triggers.Type[i]})
+	}
+	return nil
+}
+
+// failEntry fails a timeframe, and says which option helps.
+func failEntry(tf *dpl.Timeframe, number int64, cause error) {
+	advice := ""
+	switch {
+	case errors.Is(cause, ctf.ErrDictionary):
+		advice = "; name it with --set ctf-reader.dictionary=FILE"
+	case errors.Is(cause, ctf.ErrMemory):
+		advice = "; if that many are right, raise --memory"
+	}
+	tf.Fail(fmt.Errorf("entry %d: %w%s", number+1, cause, advice))
+}
