@@ -1,7 +1,6 @@
 package arrowio
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -17,7 +16,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/port"
@@ -34,7 +32,8 @@ type sink struct {
 	stem   string
 	run    *dpl.Run
 	// files has the open file of each part, or nothing between a commit and the next value.
-	files []*arrowFile
+	files   []*arrowFile
+	streams []outfile.BulkWriter
 	// serial is the number of the latest files, and values counts what was written in this run.
 	serial, values int
 	// keys has the content of the columns that come before the value's own.
@@ -73,8 +72,11 @@ func partName(part *arrow.Schema) string {
 	return name
 }
 
-func newSink(output port.Output, stem string, run *dpl.Run) *sink {
-	return &sink{output: output, stem: stem, run: run, keys: make([][]uint32, len(keyColumns(output.Cadence)))}
+func newSink(output port.Output, stem string, run *dpl.Run, direct bool) *sink {
+	return &sink{
+		output: output, stem: stem, run: run, keys: make([][]uint32, len(keyColumns(output.Cadence))),
+		streams: slices.Repeat([]outfile.BulkWriter{{Cached: !direct}}, len(output.Schema.Arrow())),
+	}
 }
 
 // base returns the path of a part's files within the output folder, without node and number.
@@ -135,7 +137,7 @@ func (s *sink) open() error {
 			fields = append(fields, arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint32})
 		}
 		path := filepath.Join(s.run.Output.Dir, fileName(s.base(part), s.run.Output.Node, s.serial))
-		file, err := createFile(path, arrow.NewSchema(append(fields, part.Fields()...), new(arrow.MetadataFrom(metadata))))
+		file, err := createFile(path, arrow.NewSchema(append(fields, part.Fields()...), new(arrow.MetadataFrom(metadata))), &s.streams[i])
 		if err != nil {
 			return err
 		}
@@ -216,22 +218,22 @@ func valueBytes(dataType arrow.DataType) int {
 }
 
 func (s *sink) largestFile() (bytes int64) {
-	for _, file := range s.files {
-		bytes = max(bytes, file.disk.written+int64(file.buffer.Buffered()))
+	for part := range s.files {
+		bytes = max(bytes, s.streams[part].Size())
 	}
 	return bytes
 }
 
 func (s *sink) commit() error {
-	for _, file := range s.files {
-		if err := cmp.Or(file.encoder.Close(), file.buffer.Flush()); err != nil {
+	for part, file := range s.files {
+		if err := cmp.Or(file.encoder.Close(), s.streams[part].Finish()); err != nil {
 			return err
 		}
 	}
 	for len(s.files) > 0 {
 		file := s.files[0]
 		s.files = s.files[1:]
-		if err := file.disk.Commit(); err != nil {
+		if err := file.Commit(); err != nil {
 			return err
 		}
 	}
@@ -241,64 +243,43 @@ func (s *sink) commit() error {
 
 func (s *sink) discard() (err error) {
 	for _, file := range s.files {
-		err = errors.Join(err, file.disk.Discard())
+		err = errors.Join(err, file.Discard())
 	}
 	s.files = nil
 	return err
 }
 
-// arrowFile is an unfinished file. Its buffer gathers headers and small columns; large ones
-// go from the pool straight to write(2).
+// arrowFile is an unfinished file.
 type arrowFile struct {
+	*outfile.File
 	schema  *arrow.Schema
 	encoder *ipc.FileWriter
-	buffer  *bufio.Writer
-	disk    *eagerFile
 }
 
-func createFile(path string, schema *arrow.Schema) (*arrowFile, error) {
+func createFile(path string, schema *arrow.Schema, stream *outfile.BulkWriter) (*arrowFile, error) {
 	dir := filepath.Dir(path)
 	if err := os.Mkdir(dir, 0o777); err == nil {
 		if err := outfile.SyncDir(filepath.Dir(dir)); err != nil {
 			return nil, err
 		}
 	}
+	encoder, err := ipc.NewFileWriter(stream, ipc.WithSchema(schema))
+	if err != nil {
+		return nil, err
+	}
 	file, err := outfile.Create(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &arrowFile{schema: schema, disk: &eagerFile{File: file}}
-	f.buffer = bufio.NewWriterSize(f.disk, 64<<10)
-	if f.encoder, err = ipc.NewFileWriter(f.buffer, ipc.WithSchema(schema)); err != nil {
-		return nil, errors.Join(err, file.Discard())
-	}
-	return f, nil
+	stream.Reset(file)
+	return &arrowFile{File: file, schema: schema, encoder: encoder}, nil
 }
 
+// write reports a failure of the disk without the layers that Arrow wraps it in.
 func (f *arrowFile) write(batch arrow.RecordBatch) error {
 	err := f.encoder.Write(batch)
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		return cause
 	}
 	return err
-}
-
-// eagerFile starts the disk on what has been written, so that little is left when it is synced.
-type eagerFile struct {
-	*outfile.File
-	written, started int64
-}
-
-// writebackBytes is a multiple of any page size, so that no page is written out before it is full.
-const writebackBytes = 8 << 20
-
-func (f *eagerFile) Write(p []byte) (int, error) {
-	n, err := f.File.Write(p)
-	f.written += int64(n)
-	if ready := f.written / writebackBytes * writebackBytes; ready > f.started {
-		// Only a hint: the sync at the commit reports any failure.
-		_ = unix.SyncFileRange(int(f.Fd()), f.started, ready-f.started, unix.SYNC_FILE_RANGE_WRITE)
-		f.started = ready
-	}
-	return n, err
 }

@@ -20,6 +20,7 @@ type writer struct {
 	Data     dpl.AnyInput `data:",summary"`
 	Name     string       `option:"name" help:"Start of the file names. By default the description in lower case."`
 	FileSize size         `option:"file-size" default:"2GiB" help:"A file is closed after the timeframe that takes it to this size."`
+	Direct   bool         `option:"direct" default:"true" help:"Bypass the page cache where the file system allows it, which saves CPU time."`
 
 	wired []port.Output
 	// latest is kept to remove the unfinished files of a run that was abandoned.
@@ -86,7 +87,7 @@ func (w *writer) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error) {
 	}
 	w.latest = &writing{writer: w, sinks: map[dpl.Descriptor]*sink{}}
 	for _, output := range w.wired {
-		s := newSink(output, w.stem(output.Descriptor), run)
+		s := newSink(output, w.stem(output.Descriptor), run, w.Direct)
 		w.latest.sinks[output.Descriptor] = s
 		if err := s.start(); err != nil {
 			return nil, errors.Join(err, w.Close())

@@ -119,7 +119,7 @@ func TestRecoverRemovesOnlyFilesOfDeadWriters(t *testing.T) {
 
 func TestFileIsNeverCommittedAfterAFailedWrite(t *testing.T) {
 	dir := t.TempDir()
-	device, large := startWriter(t, writerConfig(outfile.Folder{Dir: dir}, clusters(0))), clusters(200_000)
+	device, large := startWriter(t, writerConfig(outfile.Folder{Dir: dir}, clusters(0))), clusters(300_000)
 	var limit unix.Rlimit
 	check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
 	check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1 << 20, Max: limit.Max}))
@@ -132,10 +132,14 @@ func TestFileIsNeverCommittedAfterAFailedWrite(t *testing.T) {
 
 // BenchmarkWriter reports the process's CPU time, most of which is the kernel's.
 func BenchmarkWriter(b *testing.B) {
-	for _, rows := range []int{1000, 4_000_000} {
-		b.Run(fmt.Sprint(rows), func(b *testing.B) {
+	for _, c := range []struct {
+		rows   int
+		direct bool
+	}{{1000, true}, {4_000_000, true}, {4_000_000, false}} {
+		rows := c.rows
+		b.Run(fmt.Sprintf("rows=%d/direct=%v", rows, c.direct), func(b *testing.B) {
 			data := benchmarkData(b, rows)
-			s := newSink(port.Output{Descriptor: "TPC/CLUSTERS", Schema: data.Schema}, "clusters", &dpl.Run{Output: outfile.Folder{Dir: b.TempDir()}})
+			s := newSink(port.Output{Descriptor: "TPC/CLUSTERS", Schema: data.Schema}, "clusters", &dpl.Run{Output: outfile.Folder{Dir: b.TempDir()}}, c.direct)
 			check(b, s.start())
 			before := cpuTime(b)
 			for b.Loop() {
