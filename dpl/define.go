@@ -25,8 +25,10 @@ func Define[T any](name, help string) Definition {
 	if err != nil {
 		panic(fmt.Sprintf("dpl: device %s: %v", name, err))
 	}
+	_, recovers := any(new(T)).(Recoverer)
 	return Definition{
-		Type: port.Type{Name: name, Help: help, Options: declared},
+		Type:   port.Type{Name: name, Help: help, Options: declared, Recovers: recovers},
+		Sketch: func() port.Description { return sketch(new(T)) },
 		New: func(values port.Values) (port.Device, error) {
 			return newDevice(new(T), values)
 		},
@@ -53,6 +55,17 @@ func newDevice(author any, values port.Values) (*device, error) {
 	}
 	d := &device{author: author}
 	return d, d.bindFields(reflect.ValueOf(author).Elem())
+}
+
+// sketch returns the ports of a device whose options may be incomplete.
+func sketch(author any) port.Description {
+	_, _ = options.Declared(author) // Define has checked them
+	if declarer, ok := author.(Declarer); ok {
+		_ = declarer.Declare() // it may lack an option; the ports in its fields are still known
+	}
+	d := &device{author: author}
+	_ = d.bindFields(reflect.ValueOf(author).Elem()) // likewise
+	return d.description
 }
 
 // binder is a port, which learns its place in the device and adds itself to the description.

@@ -86,6 +86,8 @@ func (d *Description) IsSource() bool { return len(d.Inputs) == 0 }
 type Type struct {
 	Name, Help string
 	Options    []Option
+	// Recovers says that the device has files to tidy after a crash.
+	Recovers bool
 }
 
 // Definition is a kind of device that this executable can run.
@@ -93,6 +95,8 @@ type Definition struct {
 	Type
 	// New makes a device with the given options. It has no side effects.
 	New func(Values) (Device, error)
+	// Sketch returns the ports as far as they are known without options, for help texts.
+	Sketch func() Description
 }
 
 // OptionError says that one option's value is wrong or missing.

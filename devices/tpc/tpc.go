@@ -1,0 +1,34 @@
+// Package tpc has the TPC's devices, workflows and commands.
+package tpc
+
+import (
+	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/dpl/app"
+)
+
+// Module is all that the TPC adds to a program. Its workflows also need the modules of
+// packages raw and arrowio.
+var Module = app.Module{
+	Devices: []dpl.Definition{
+		Clusterer(),
+		CTFReader(),
+		CTFWriter(),
+		qcDevice,
+		qcMergerDevice,
+	},
+	Workflows: map[string]string{
+		"tpc-clusters": clustersWorkflow,
+		"tpc-qc":       qcWorkflow,
+	},
+	Commands:   []app.Command{simulateCommand, fstCommand},
+	Inspectors: []app.Inspector{rawInspector, ctfInspector},
+	Totals:     []string{"clusters"},
+}
+
+const clustersWorkflow = `name: tpc-clusters
+devices:
+  - name: tf-reader
+  - name: tpc-clusterer
+  - name: arrow-writer
+    inputs: {data: TPC/CLUSTERS}
+`

@@ -1,0 +1,137 @@
+package app
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/pool"
+	"github.com/driftline-dpl/driftline/internal/supervisor"
+)
+
+type ctlCommand struct {
+	Session string `placeholder:"NAME" help:"The workflow's session, if several are running."`
+	JSON    bool   `help:"Print the status as JSON."`
+
+	Status    struct{} `cmd:"" help:"Show the state, and what each device does."`
+	Configure struct{} `cmd:"" help:"Start and set up the devices again after a reset."`
+	Start     struct {
+		Number     uint32            `name:"run" placeholder:"N" help:"The run number. By default one more than the last."`
+		Property   map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"A property of the run, for all devices."`
+		Properties string            `placeholder:"FILE" help:"A JSON object of such properties."`
+	} `cmd:"" help:"Start a run."`
+	Stop      drainFlags `cmd:"" help:"Stop the run: finish the admitted timeframes and close the files."`
+	Reset     struct{}   `cmd:"" help:"End the devices' processes and free the pool."`
+	Terminate drainFlags `cmd:"" help:"Stop the run, if there is one, and exit."`
+	Resize    struct {
+		Memory byteSize `arg:"" help:"The new bound on all buffers."`
+	} `cmd:"" help:"Change --memory between runs."`
+	Severity struct {
+		Level  string `arg:"" help:"debug, info, warn or error."`
+		Device string `arg:"" optional:"" help:"By default all devices."`
+	} `cmd:"" help:"Change what devices log."`
+}
+
+type drainFlags struct {
+	Timeout time.Duration `help:"How long the drain may take, instead of the workflow's --stop-timeout."`
+}
+
+func (c *ctlCommand) Run(parsed *kong.Context) error {
+	request := &control.Request{
+		Verb: parsed.Selected().Name, Run: c.Start.Number, Timeout: max(c.Stop.Timeout, c.Terminate.Timeout),
+		Memory: int64(c.Resize.Memory), Severity: c.Severity.Level, Device: c.Severity.Device,
+	}
+	var err error
+	if request.Properties, err = c.properties(); err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	session, err := c.session()
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	status, err := control.Ask[supervisor.Status](session, request)
+	switch {
+	case status == nil:
+	case c.JSON:
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		err = errors.Join(err, encoder.Encode(status))
+	case request.Verb == "status":
+		err = errors.Join(err, printStatus(os.Stdout, status))
+	case err == nil:
+		fmt.Println(status.State)
+	}
+	return err
+}
+
+func (c *ctlCommand) properties() (map[string]string, error) {
+	properties := map[string]string{}
+	if c.Start.Properties != "" {
+		file, err := os.Open(c.Start.Properties)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		text := transform.NewReader(io.LimitReader(file, 8*control.MaxPropertyBytes), unicode.BOMOverride(transform.Nop))
+		if err := json.NewDecoder(text).Decode(&properties); err != nil {
+			return nil, fmt.Errorf("%s is not a JSON object of strings within the limit of %d bytes: %w", c.Start.Properties, control.MaxPropertyBytes, err)
+		}
+	}
+	for key, value := range c.Start.Property {
+		if properties == nil { // the file said null
+			properties = map[string]string{}
+		}
+		properties[key] = value
+	}
+	return properties, nil
+}
+
+// session is the one that the user named, the default one, or the only one.
+func (c *ctlCommand) session() (string, error) {
+	if c.Session != "" {
+		return c.Session, nil
+	}
+	sessions, err := control.Sessions()
+	switch {
+	case err != nil || len(sessions) == 0 || slices.Contains(sessions, control.DefaultSession):
+		return control.DefaultSession, err
+	case len(sessions) > 1:
+		return "", fmt.Errorf("several workflows are running: give --session with one of %s", strings.Join(sessions, ", "))
+	}
+	return sessions[0], nil
+}
+
+func printStatus(w io.Writer, status *supervisor.Status) error {
+	fmt.Fprintf(w, "%s: %s", status.Workflow, status.State)
+	if status.Run > 0 {
+		fmt.Fprintf(w, ", run %d", status.Run)
+	}
+	if status.Drained {
+		fmt.Fprint(w, ", its input has ended")
+	}
+	fmt.Fprintf(w, "\n%s, %d in flight\npool: %s of %s\n", countsLine(status.Timeframes), status.InFlight, pool.Text(status.PoolBytes), pool.Text(status.MemoryBytes))
+	if status.Bottleneck != "" {
+		fmt.Fprintf(w, "bottleneck: %s\n", status.Bottleneck)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nDEVICE\tPID\tSTATE\tPROCESSED\tSKIPPED\tQUEUED\tACTIVITY")
+	for _, process := range status.Processes {
+		var skipped int64
+		for _, n := range process.Skipped {
+			skipped += n
+		}
+		fmt.Fprintf(table, "%s\t%d\t%s\t%d\t%d\t%d\t%s\n", process.Name, process.PID, process.State, process.Processed, skipped, process.Queued, process.Activity)
+	}
+	return table.Flush()
+}

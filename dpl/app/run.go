@@ -1,0 +1,169 @@
+package app
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/supervisor"
+	"github.com/driftline-dpl/driftline/outfile"
+	"github.com/driftline-dpl/driftline/topology"
+)
+
+// byteSize is a size with an optional unit, such as 512MiB or 8GB.
+type byteSize int64
+
+func (b *byteSize) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	if err != nil || size == 0 || size > math.MaxInt64 {
+		return fmt.Errorf("%q is not a size such as 512MiB or 8GB", text)
+	}
+	*b = byteSize(size)
+	return nil
+}
+
+type runCommand struct {
+	Workflow workflowFlags `embed:""`
+
+	Output    string `placeholder:"DIR" help:"Folder for the results."`
+	Overwrite bool   `help:"Replace the results of an earlier run in that folder."`
+	Report    string `placeholder:"FILE" help:"Write an account of the run as JSON, after a failure too."`
+
+	Memory      byteSize `placeholder:"SIZE" help:"Bound on all buffers. By default 70 % of the machine or control group."`
+	Reserve     byteSize `placeholder:"SIZE" help:"Memory kept free for the oldest timeframe, if its need is known. By default half."`
+	MaxInFlight uint16   `placeholder:"N" help:"Bound on the timeframes in work. By default one more than there are processes."`
+
+	Controlled  bool          `help:"Wait for commands from ctl instead of running once."`
+	Session     string        `placeholder:"NAME" help:"Name under which ctl finds this workflow."`
+	StopTimeout time.Duration `default:"1m" help:"How long a stop may take to drain. 0 is no limit."`
+	Watchdog    time.Duration `default:"5m" help:"Stop when a device makes no progress for this long. 0 never does."`
+}
+
+func (c *runCommand) Run(p *program) error {
+	// With a closed pipe or a busy terminal for output, the work still goes on.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+	if p.supervises {
+		signal.Ignore(unix.SIGTTOU)
+		return c.supervise(p)
+	}
+	if err := c.checkReportPath(); err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	status, substitute, err := supervisor.RunChild(p.args, p.Totals)
+	switch {
+	case err != nil:
+		return fmt.Errorf("starting the supervisor: %w", err)
+	case substitute != nil:
+		return c.conclude(p, substitute)
+	}
+	return statusError{status: status}
+}
+
+// checkReportPath refuses before the work what would fail after it.
+func (c *runCommand) checkReportPath() error {
+	if c.Report == "" {
+		return nil
+	}
+	if info, err := os.Stat(c.Report); err == nil && info.IsDir() {
+		return fmt.Errorf("--report %s is a folder", c.Report)
+	}
+	if err := os.MkdirAll(filepath.Dir(c.Report), 0o777); err != nil {
+		return fmt.Errorf("--report: %w", err)
+	}
+	return nil
+}
+
+func (c *runCommand) supervise(p *program) error {
+	// All the supervisor's goroutines pass each message on in turn. On one thread, none has to be woken.
+	runtime.GOMAXPROCS(1)
+	parent, catalog := supervisor.ParentSocket(), p.catalog()
+	report := new(supervisor.NewReport(p.Totals))
+	if plan, err := c.Workflow.plan(catalog); err != nil {
+		report.Refuse(err)
+	} else {
+		session := strconv.Itoa(os.Getppid())
+		if c.Controlled {
+			session = control.DefaultSession
+		}
+		console := newConsole(os.Stderr)
+		report = supervisor.Run(supervisor.Config{
+			Plan: plan, Memory: int64(c.Memory), Reserve: int64(c.Reserve), MaxInFlight: int(c.MaxInFlight),
+			Output: outfile.Folder{Dir: c.Output, Overwrite: c.Overwrite}, Provenance: provenance(plan), Totals: p.Totals,
+			Controlled: c.Controlled, Session: cmp.Or(c.Session, session), Watchdog: c.Watchdog, StopTimeout: c.StopTimeout, Parent: parent,
+			Log: console.logger(), Console: console, Progress: console.showProgress, Recover: catalog.recover,
+		})
+		console.close()
+	}
+	err := c.conclude(p, report)
+	_ = supervisor.TellConcluded(parent) // fails only if the parent is gone
+	return err
+}
+
+// conclude tells the user how the workflow went, first cause first.
+func (c *runCommand) conclude(p *program, report *supervisor.Report) error {
+	if report.Failure != nil {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", p.name, report.Failure.Describe())
+	}
+	if report.ExitStatus != StatusUsage {
+		printSummary(os.Stdout, report, c.Output)
+	}
+	if c.Report != "" {
+		if err := writeReport(c.Report, report); err != nil {
+			return errors.Join(errors.New("the report could not be written"), err)
+		}
+	}
+	return statusError{status: report.ExitStatus}
+}
+
+func writeReport(path string, report *supervisor.Report) error {
+	text, err := report.JSON()
+	if err != nil {
+		return err
+	}
+	text = append(text, '\n')
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // such as /dev/stdout, which a rename would replace
+		return os.WriteFile(path, text, 0o666)
+	}
+	return renameio.WriteFile(path, text, 0o666, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// provenance records how results are made: each device's type and the value of each of its options.
+func provenance(plan *topology.Plan) map[string]string {
+	type made struct {
+		Type    string      `json:"type"`
+		Options port.Values `json:"options"`
+	}
+	devices := map[string]made{}
+	for _, device := range plan.Devices {
+		effective := port.Values{}
+		for _, option := range device.Type.Options {
+			if given := device.Options[option.Name]; len(given) > mostValuesRecorded {
+				effective[option.Name] = append(given[:mostValuesRecorded:mostValuesRecorded], fmt.Sprintf("and %d more", len(given)-mostValuesRecorded))
+			} else if len(given) > 0 {
+				effective[option.Name] = given
+			} else if option.Default != "" {
+				effective[option.Name] = []string{option.Default}
+			}
+		}
+		devices[device.Name] = made{device.Type.Name, effective}
+	}
+	encoded, _ := json.Marshal(devices) // strings always encode
+	return map[string]string{"driftline.version": Version(), "driftline.workflow": plan.Name, "driftline.devices": string(encoded)}
+}
+
+// mostValuesRecorded keeps thousands of inputs out of every file. The timeframes table names each.
+const mostValuesRecorded = 32

@@ -1,0 +1,119 @@
+package app
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/topology"
+)
+
+// workflowFlags say which devices there are, and with what options.
+type workflowFlags struct {
+	Workflows []string `arg:"" name:"workflow" help:"A built-in workflow or a YAML file. Several are merged."`
+
+	Bound kong.Plugins `embed:""`
+
+	Set             []string `sep:"none" placeholder:"DEVICE.OPTION=VALUE" help:"Set an option or setting of one device."`
+	ConfigKeyValues []string `name:"configKeyValues" sep:"none" placeholder:"KEY=VALUE;..." help:"Set options by O2's keys."`
+	Pipeline        []string `sep:"none" placeholder:"DEVICE:N" help:"Run N replicas of a device."`
+	Save            []string `sep:"none" placeholder:"DESCRIPTOR" help:"Also write this output to Arrow files."`
+	Threads         uint16   `placeholder:"N" help:"Threads per device. By default the cores, divided among its replicas."`
+	Severity        string   `placeholder:"LEVEL" help:"Least severe message that devices log: debug, info, warn or error."`
+}
+
+// boundFlags returns a struct for kong with the workflow-wide flags that the devices' options are bound to.
+func boundFlags(definitions []dpl.Definition) any {
+	var fields []reflect.StructField
+	seen := map[string]bool{}
+	for _, definition := range definitions {
+		for _, option := range definition.Options {
+			if option.Flag == "" || seen[option.Flag] {
+				continue
+			}
+			seen[option.Flag] = true
+			field := reflect.StructField{Name: "Flag" + strconv.Itoa(len(fields)), Type: reflect.TypeFor[[]string]()}
+			tag := fmt.Sprintf(`name:%q help:%q sep:"none"`, option.Flag, strings.ReplaceAll(option.Help, "$", "$$"))
+			if option.Type == "bool" {
+				field.Type = reflect.TypeFor[*bool]()
+			} else {
+				tag += fmt.Sprintf(" placeholder:%q", placeholder(&option))
+			}
+			field.Tag = reflect.StructTag(tag)
+			fields = append(fields, field)
+		}
+	}
+	return reflect.New(reflect.StructOf(fields)).Interface()
+}
+
+func placeholder(option *port.Option) string {
+	switch {
+	case len(option.Choices) > 0:
+		return strings.Join(option.Choices, "|")
+	case option.Type == "int":
+		return "N"
+	case option.Type == "string":
+		return "TEXT"
+	}
+	return strings.ToUpper(option.Type)
+}
+
+func (f *workflowFlags) plan(catalog *catalog) (*topology.Plan, error) {
+	request := topology.Request{
+		Workflows: f.Workflows, Flags: port.Values{}, Set: f.Set, ConfigKeyValues: f.ConfigKeyValues,
+		Pipeline: f.Pipeline, Save: f.Save, Threads: int(f.Threads), Severity: f.Severity,
+	}
+	for field, value := range reflect.ValueOf(f.Bound[0]).Elem().Fields() {
+		if value.IsNil() {
+			continue
+		}
+		if texts, ok := value.Interface().([]string); ok {
+			request.Flags[field.Tag.Get("name")] = texts
+		} else {
+			request.Flags[field.Tag.Get("name")] = []string{strconv.FormatBool(value.Elem().Bool())}
+		}
+	}
+	return topology.Build(request, catalog)
+}
+
+type topologyCommand struct {
+	Check checkCommand `cmd:"" help:"Check a workflow's options and wiring."`
+	Graph graphCommand `cmd:"" help:"Print a workflow's graph."`
+}
+
+type checkCommand struct {
+	Workflow workflowFlags `embed:""`
+}
+
+func (c *checkCommand) Run(p *program) error {
+	plan, err := c.Workflow.plan(p.catalog())
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	processes := 0
+	for _, device := range plan.Devices {
+		processes += device.Replicas
+	}
+	fmt.Printf("%s is sound: %d devices in %d processes\n", plan.Name, len(plan.Devices), processes)
+	return nil
+}
+
+type graphCommand struct {
+	Workflow workflowFlags `embed:""`
+	Format   string        `default:"text" enum:"text,dot,mermaid" help:"One of ${enum}."`
+}
+
+func (c *graphCommand) Run(p *program) error {
+	plan, err := c.Workflow.plan(p.catalog())
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	graph, err := plan.Graph(c.Format)
+	fmt.Print(graph)
+	return err
+}

@@ -1,0 +1,73 @@
+package control
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Server takes requests.
+type Server struct {
+	listener *net.UnixListener
+	serving  sync.WaitGroup
+}
+
+// Listen calls handle for each sound request, on a goroutine of its own.
+func Listen[Status any](session string, handle func(*Request) Reply[Status]) (*Server, error) {
+	at, err := address(session)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", at)
+	if errors.Is(err, unix.EADDRINUSE) {
+		return nil, fmt.Errorf("a workflow is already running in session %s: give another --session", session)
+	} else if err != nil {
+		return nil, err
+	}
+	s := &Server{listener: listener}
+	s.serving.Go(func() {
+		for {
+			conn, err := listener.AcceptUnix()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil { // out of descriptors, for now
+				time.Sleep(100 * time.Millisecond)
+				continue
+			}
+			s.serving.Go(func() { answer(conn, handle) })
+		}
+	})
+	return s, nil
+}
+
+func answer[Status any](conn *net.UnixConn, handle func(*Request) Reply[Status]) {
+	defer func() { _ = conn.Close() }()
+	var request *Request
+	err := checkPeer(conn)
+	if err == nil {
+		err = conn.SetReadDeadline(time.Now().Add(requestTimeout))
+	}
+	if err == nil {
+		request, err = readRequest(conn)
+	}
+	var reply Reply[Status]
+	if err != nil {
+		reply.Error = err.Error()
+	} else {
+		reply = handle(request)
+	}
+	if conn.SetWriteDeadline(time.Now().Add(requestTimeout)) == nil {
+		_ = json.NewEncoder(conn).Encode(reply) // a client that has left needs no answer
+	}
+}
+
+// Close frees the session's name. Requests already taken go on.
+func (s *Server) Close() { _ = s.listener.Close() }
+
+// Wait returns once all requests are answered, after Close.
+func (s *Server) Wait() { s.serving.Wait() }

@@ -1,0 +1,193 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/wire"
+)
+
+// call is a task that a worker has started.
+type call struct {
+	*task
+	id uint64
+	// leased has the extent of each buffer, or nil. moved has those that buffers have outgrown,
+	// which the worker may still be copying from.
+	leased, moved []*extent
+	// held and need are the call's part of its round's.
+	held, need int64
+	// wants is set while the worker waits for memory.
+	wants []wire.Want
+}
+
+func (s *Scheduler) begin(w *worker, t *task) {
+	s.lastCall++
+	w.call = &call{task: t, id: s.lastCall, leased: make([]*extent, w.device.buffers)}
+	message := &wire.Call{ID: s.lastCall, Occasion: t.occasion, Number: t.round.number, Identity: t.round.verdict.Identity}
+	for _, input := range t.inputs {
+		v := input.value
+		message.Inputs = append(message.Inputs, wire.Input{Port: input.port, Feed: input.feed, Replica: v.replica, Value: v.Value, Offsets: v.offsets})
+	}
+	// Producers answer in any order, which a device must not be able to see.
+	slices.SortFunc(message.Inputs, func(a, b wire.Input) int { return cmp.Or(a.Port-b.Port, a.Feed-b.Feed) })
+	if t.occasion == port.OnTimeframe {
+		message.Leases = s.lendUsual(w)
+	}
+	s.commands = append(s.commands, Call{w.id, message})
+}
+
+func (s *Scheduler) current(workerID int, callID uint64) (*worker, error) {
+	w := s.workers[workerID]
+	if w.call == nil || w.call.id != callID {
+		return nil, fmt.Errorf("stale message about call %d, which it does not have", callID)
+	}
+	return w, nil
+}
+
+// Done takes a worker's answer. An error means that the message is refused and nothing has changed.
+func (s *Scheduler) Done(workerID int, done *wire.Done) error {
+	w, err := s.current(workerID, done.Call)
+	if err != nil {
+		return err
+	}
+	sizes, err := checkOutputs(w, done.Outputs)
+	if err != nil {
+		return err
+	}
+	c, d := w.call, w.device
+	r := c.round
+	if done.Result.Synced {
+		s.synced(w)
+	}
+	if !d.Expendable {
+		r.verdict.add(d.Name, &done.Result)
+	}
+	if r == s.reading {
+		s.reading = nil
+		if done.Identity == nil {
+			s.endCall(w)
+			s.reportAside(r)
+			s.Stop()
+			return nil
+		}
+		s.admit(r, *done.Identity)
+	}
+	values := s.seal(w, done.Outputs, sizes)
+	if c.occasion == port.OnTimeframe {
+		noteProcessed(w, r, &done.Result, values)
+	}
+	s.answer(c.task, values)
+	s.advance()
+	return nil
+}
+
+// checkOutputs returns the buffer sizes of each output, which must lie within the leases.
+func checkOutputs(w *worker, outputs []wire.Output) ([][]int64, error) {
+	if w.call.wants != nil && len(outputs) > 0 {
+		return nil, errors.New("it sent outputs while waiting for memory")
+	}
+	sizes := make([][]int64, len(outputs))
+	for i, made := range outputs {
+		if made.Port < 0 || made.Port >= len(w.device.outputs) || i > 0 && made.Port <= outputs[i-1].Port {
+			return nil, fmt.Errorf("output %d is unknown or out of order", made.Port)
+		}
+		declared, out := &w.device.Outputs[made.Port], &w.device.outputs[made.Port]
+		if w.call.occasion != port.OnTimeframe && declared.Cadence != port.Summary || len(made.Value.Scalars) != len(declared.Schema.Scalars) {
+			return nil, fmt.Errorf("output %s is not as declared", declared.Descriptor)
+		}
+		var err error
+		if sizes[i], err = out.layout.Sizes(made.Value.Lengths); err != nil {
+			return nil, err
+		}
+		for buffer, size := range sizes[i] {
+			if e := w.call.leased[out.firstBuffer+buffer]; size > 0 && (e == nil || size > e.charged) {
+				return nil, fmt.Errorf("output %s is larger than its memory", declared.Descriptor)
+			}
+		}
+	}
+	return sizes, nil
+}
+
+// seal ends the call and turns its leases into values, which the producer holds for now.
+func (s *Scheduler) seal(w *worker, outputs []wire.Output, sizes [][]int64) []*value {
+	c, d := w.call, w.device
+	values := make([]*value, len(d.outputs))
+	if c.occasion == port.OnTimeframe {
+		w.usual = w.usual[:0]
+	}
+	var total int64
+	for i, made := range outputs {
+		v := &value{Value: made.Value, replica: w.replica, offsets: make([]int64, len(sizes[i])), holders: 1}
+		for index, size := range sizes[i] {
+			if size == 0 {
+				continue
+			}
+			buffer := d.outputs[made.Port].firstBuffer + index
+			e := c.leased[buffer]
+			c.leased[buffer] = nil
+			e.charged = s.wholePages(size)
+			v.offsets[index], v.extents, v.bytes = e.offset, append(v.extents, e), v.bytes+e.charged
+			if c.occasion == port.OnTimeframe {
+				w.usual = append(w.usual, buffer)
+			}
+		}
+		if !d.Expendable {
+			v.round, v.criticalHolders = c.round, 1
+			total += v.bytes
+		}
+		values[made.Port] = v
+	}
+	s.endCall(w)
+	s.chargeRound(c.round, total, total)
+	return values
+}
+
+// endCall frees the worker and takes back its leases.
+func (s *Scheduler) endCall(w *worker) {
+	s.stopAsking(w)
+	s.keepOnly(w, nil)
+	w.call = nil
+}
+
+// noteProcessed records that a device has handled a timeframe, and what it still owes.
+func noteProcessed(w *worker, r *round, result *port.Result, values []*value) {
+	d := w.device
+	if d.Expendable && result.Failure != "" {
+		d.stats.skip(SkipFailed, 1)
+		return
+	}
+	if d.stats.Processed++; d.Expendable {
+		return
+	}
+	if result.Unsynced {
+		r.unsynced++
+		w.unsynced = append(w.unsynced, r)
+	}
+	if d.IsSource() || result.Failure != "" {
+		return
+	}
+	for i, declared := range d.Outputs {
+		if values[i] == nil && declared.Cadence == port.EveryTimeframe && len(d.outputs[i].edges) > 0 {
+			r.verdict.blame(Failed, fmt.Sprintf("%s: returned without its output %s", d.Name, declared.Descriptor))
+		}
+	}
+}
+
+// Synced takes a worker's word that the output of all its answered calls is safe.
+func (s *Scheduler) Synced(workerID int) {
+	s.synced(s.workers[workerID])
+	s.judge()
+}
+
+func (s *Scheduler) synced(w *worker) {
+	for _, r := range w.unsynced {
+		r.unsynced--
+	}
+	w.unsynced = nil
+}
+
+// OwesSync reports whether a worker has processed timeframes that are not yet safe.
+func (s *Scheduler) OwesSync(workerID int) bool { return len(s.workers[workerID].unsynced) > 0 }

@@ -1,0 +1,122 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/driftline-dpl/driftline/internal/ledger"
+	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/scheduler"
+)
+
+// book collects a run's verdicts, and writes them to its ledger without holding up the supervisor.
+// A run without an output folder has a nil book.
+type book struct {
+	ledger    *ledger.Ledger
+	rows      []scheduler.Verdict
+	lastFlush time.Time
+	// writing has the outcome of the write under way, if there is one.
+	writing chan error
+}
+
+// flushPeriod is the least time between two files of the ledger.
+const flushPeriod = time.Second
+
+func openBook(run *port.Run) (*book, error) {
+	if run.Output.Dir == "" {
+		return nil, nil
+	}
+	opened, err := ledger.Open(run.Output, run.Provenance)
+	return &book{ledger: opened, lastFlush: time.Now()}, err
+}
+
+// flushLedgerIfDue writes soon after writers have synced, so that their files are not long without their rows.
+func (s *supervisor) flushLedgerIfDue(now time.Time) {
+	b := s.run.book
+	if b == nil || b.writing != nil && len(b.writing) == 0 {
+		return
+	}
+	if err := b.wait(); err != nil {
+		s.failForLedger(err)
+	} else if len(b.rows) > 0 && now.Sub(b.lastFlush) >= flushPeriod {
+		rows, writing := b.rows, make(chan error, 1)
+		b.rows, b.writing, b.lastFlush = nil, writing, now
+		go func() { writing <- b.ledger.Write(rows) }()
+	}
+}
+
+func (b *book) wait() (err error) {
+	if b.writing != nil {
+		err, b.writing = <-b.writing, nil
+	}
+	return err
+}
+
+// close writes the last rows. A run that ended well has a table even without any.
+func (b *book) close(endedWell bool) error {
+	if b == nil {
+		return nil
+	}
+	if err := b.wait(); err != nil {
+		return err
+	}
+	if len(b.rows) > 0 || endedWell && b.ledger.Empty() {
+		return b.ledger.Write(b.rows)
+	}
+	return nil
+}
+
+// How much of the trouble with timeframes is logged. The ledger has all of it.
+const (
+	loggedProblems = 100
+	loggedCauses   = 5
+)
+
+// record enters a verdict in the ledger, the report and the log.
+func (s *supervisor) record(verdict scheduler.Verdict) {
+	if verdict.Number > 0 && s.run.book != nil {
+		s.run.book.rows = append(s.run.book.rows, verdict)
+	}
+	s.report.add(&verdict)
+	if verdict.Outcome == scheduler.Completed || s.report.Failure != nil {
+		return
+	}
+	switch s.problems++; {
+	case s.problems == loggedProblems+1:
+		s.Log.Warn("further damaged and failed timeframes are only counted here; the timeframes table has each")
+	case s.problems <= loggedProblems:
+		what := "outside any timeframe"
+		if verdict.Number > 0 {
+			what = fmt.Sprintf("timeframe %d (counter %d) is %s", verdict.Number, verdict.Identity.Counter, verdict.Outcome)
+		}
+		if verdict.Identity.Source != "" {
+			what = verdict.Identity.Source + ": " + what
+		}
+		for _, cause := range verdict.Causes[:min(len(verdict.Causes), loggedCauses)] {
+			s.Log.Warn(what + ": " + cause)
+		}
+		if more := len(verdict.Causes) - loggedCauses; more > 0 {
+			s.Log.Warn(fmt.Sprintf("%s: and %d more", what, more))
+		}
+	}
+}
+
+// recordRemarks takes what a call said that is not about its timeframe.
+func (s *supervisor) recordRemarks(slot *slot, result *port.Result) {
+	for _, bad := range result.BadInputs {
+		if s.report.BadInputCount++; len(s.report.BadInputs) < mostListed {
+			s.report.BadInputs = append(s.report.BadInputs, bad)
+			s.Log.Warn(bad)
+		}
+	}
+	for _, note := range result.Notes {
+		if len(s.report.Notes) < mostListed && !slices.Contains(s.report.Notes, note) {
+			s.report.Notes = append(s.report.Notes, note)
+		}
+	}
+	if slot.device.Expendable && result.Failure != "" && !slot.complained {
+		slot.complained = true
+		s.Log.Warn(fmt.Sprintf("%s skipped a sample: %s; further ones are only counted", slot.name, result.Failure))
+	}
+}

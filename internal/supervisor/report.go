@@ -1,0 +1,162 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/driftline-dpl/driftline/internal/scheduler"
+)
+
+// The exit statuses of a workflow.
+const (
+	ExitDone    = 0
+	ExitFailed  = 1
+	ExitRefused = 2
+	ExitDamaged = 3
+)
+
+// Timeframes counts timeframes. Once a run is over, the last three add up to the first.
+type Timeframes struct {
+	Admitted  int `json:"admitted"`
+	Completed int `json:"completed"`
+	Damaged   int `json:"damaged"`
+	Failed    int `json:"failed"`
+}
+
+// Problem is a damaged or failed timeframe. Its number is 0 for trouble outside any.
+type Problem struct {
+	Timeframe uint32   `json:"tf"`
+	Counter   uint32   `json:"counter"`
+	Source    string   `json:"source,omitempty"`
+	Status    string   `json:"status"`
+	Causes    []string `json:"causes"`
+}
+
+// DeviceReport is what one device did, over all its replicas.
+type DeviceReport struct {
+	Name string `json:"name"`
+	scheduler.Stats
+	Restarts   int     `json:"restarts,omitempty"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+}
+
+// Report is the account of a workflow, over all its runs.
+type Report struct {
+	Workflow   string     `json:"workflow"`
+	ExitStatus int        `json:"exit_status"`
+	Failure    *Failure   `json:"failure,omitempty"`
+	Timeframes Timeframes `json:"timeframes"`
+	// Totals are what devices counted. In JSON, each also stands at the top level.
+	Totals map[string]int64 `json:"totals"`
+	// Problems and BadInputs list the first few.
+	Problems      []Problem `json:"problems,omitempty"`
+	BadInputs     []string  `json:"bad_inputs,omitempty"`
+	BadInputCount int       `json:"bad_input_count"`
+	Notes         []string  `json:"notes,omitempty"`
+	// StoppedEarly says that a run was stopped before its input ended.
+	StoppedEarly bool           `json:"stopped_early"`
+	Runs         int            `json:"runs"`
+	Devices      []DeviceReport `json:"devices,omitempty"`
+	Seconds      float64        `json:"seconds"`
+	CPUSeconds   float64        `json:"cpu_seconds"`
+	// PoolPeakBytes is the most that the pool's pages were seen to take.
+	PoolPeakBytes int64 `json:"pool_peak_bytes"`
+}
+
+// mostListed bounds each list of the report.
+const mostListed = 1000
+
+// NewReport returns an empty report that has the named totals.
+func NewReport(totals []string) Report {
+	report := Report{Totals: map[string]int64{}}
+	for _, name := range totals {
+		report.Totals[name] = 0
+	}
+	return report
+}
+
+// Refuse makes it the report of a workflow that was not started.
+func (r *Report) Refuse(cause error) {
+	r.Failure, r.ExitStatus = &Failure{Message: cause.Error(), refusal: true}, ExitRefused
+}
+
+func (r *Report) add(verdict *scheduler.Verdict) {
+	if verdict.Number > 0 {
+		r.Timeframes.Admitted++
+		*[...]*int{&r.Timeframes.Completed, &r.Timeframes.Damaged, &r.Timeframes.Failed}[verdict.Outcome]++
+	}
+	if verdict.Outcome != scheduler.Failed {
+		for name, n := range verdict.Counts {
+			r.Totals[name] += n
+		}
+	}
+	if verdict.Outcome != scheduler.Completed && len(r.Problems) < mostListed {
+		r.Problems = append(r.Problems, Problem{verdict.Number, verdict.Identity.Counter, verdict.Identity.Source, verdict.Outcome.String(), verdict.Causes})
+	}
+}
+
+func (r *Report) conclude(elapsed time.Duration, cpuSeconds float64) {
+	r.Seconds, r.CPUSeconds = elapsed.Seconds(), cpuSeconds
+	switch {
+	case r.Failure != nil && r.Failure.refusal && r.Runs == 0:
+		r.ExitStatus = ExitRefused
+	case r.Failure != nil:
+		r.ExitStatus = ExitFailed
+	case len(r.Problems)+r.BadInputCount > 0:
+		r.ExitStatus = ExitDamaged
+	}
+}
+
+// JSON returns the report as --report writes it.
+func (r *Report) JSON() ([]byte, error) {
+	fields := map[string]any{}
+	for name, total := range r.Totals {
+		fields[name] = total
+	}
+	plain, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	var own map[string]json.RawMessage
+	if err := json.Unmarshal(plain, &own); err != nil {
+		return nil, err
+	}
+	for name, value := range own {
+		fields[name] = value
+	}
+	return json.MarshalIndent(fields, "", "  ")
+}
+
+// Describe words the failure in full.
+func (f *Failure) Describe() string {
+	lines := append([]string{f.Message}, f.Details...)
+	if len(f.LastOutput) > 0 {
+		lines = append(lines, "its last output:")
+		for _, line := range f.LastOutput {
+			lines = append(lines, "  "+line)
+		}
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// collectDevices adds what the devices have done since they were configured to the report.
+func (s *supervisor) collectDevices() {
+	if s.report.Devices == nil {
+		s.report.Devices = make([]DeviceReport, len(s.Plan.Devices))
+	}
+	for _, slot := range s.slots {
+		device := &s.report.Devices[slot.deviceIndex]
+		device.Name = slot.device.Name
+		if slot.replica == 0 {
+			device.Add(s.scheduler.Stats(slot.deviceIndex))
+		}
+		device.Restarts += slot.restarts
+		device.CPUSeconds += slot.cpuSeconds
+		slot.restarts, slot.cpuSeconds, slot.restartAt = 0, 0, time.Time{}
+	}
+}
+
+func (s *supervisor) notePoolUse() {
+	s.report.PoolPeakBytes = max(s.report.PoolPeakBytes, s.pool.Resident())
+}

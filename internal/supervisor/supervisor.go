@@ -1,0 +1,273 @@
+// Package supervisor runs one node's workflow: it starts the devices, carries the scheduler's
+// commands to them, and ends them all together.
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/driftline-dpl/driftline/internal/bus"
+	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/pool"
+	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/proc"
+	"github.com/driftline-dpl/driftline/internal/scheduler"
+	"github.com/driftline-dpl/driftline/internal/wire"
+	"github.com/driftline-dpl/driftline/outfile"
+	"github.com/driftline-dpl/driftline/topology"
+)
+
+// Config says what to run, and how.
+type Config struct {
+	Plan *topology.Plan
+	// Memory, Reserve and MaxInFlight are chosen for the machine and the plan if they are 0.
+	Memory, Reserve int64
+	MaxInFlight     int
+	Output          outfile.Folder
+	Provenance      map[string]string
+	// Totals are counted by devices, and are in the report even if they stay 0.
+	Totals []string
+
+	// Controlled says that runs start and stop on command, in the given Session.
+	Controlled bool
+	Session    string
+	// Watchdog, unless 0, is how long a device may make no progress. StopTimeout bounds a drain.
+	Watchdog, StopTimeout time.Duration
+	// Parent is the socket to the process that the user started.
+	Parent *os.File
+
+	// Log takes the supervisor's messages, and Console what the devices print.
+	Log     *slog.Logger
+	Console io.Writer
+	// Progress is called several times a second during a run.
+	Progress func(*Status)
+	// Recover tidies the files of a dead device.
+	Recover func(*topology.Device, *port.Run) error
+}
+
+// supervisor's state belongs to one goroutine. The lifecycle is plain sequential code, which
+// calls await wherever it has to wait; await handles all events in the meantime.
+type supervisor struct {
+	Config
+	self       string
+	size       pool.Size
+	outputLock *os.File
+
+	bus       *bus.Server
+	control   *control.Server
+	pool      pool.Pool
+	scheduler *scheduler.Scheduler
+
+	// slots has a place for each of the scheduler's workers.
+	slots  []*slot
+	byPID  map[int]*process
+	byLink map[int]*process
+	// captures has the output of reaped processes that may not all be printed yet.
+	captures []*capture
+
+	// posted has work that other goroutines hand to the supervisor's.
+	posted   chan func()
+	children chan os.Signal
+	beat     *time.Ticker
+	lastBeat time.Time
+	// over is closed when no more posted work will be taken.
+	over chan struct{}
+
+	state          State
+	epoch, lastRun uint32
+	run            *run
+	// transitions has the commands that wait for the one under way.
+	transitions []transition
+	signals     signals
+	terminating bool
+
+	report Report
+	began  time.Time
+	// problems counts the damaged and failed timeframes that were due for the log.
+	problems int
+	// snapshot is the report as the parent last got it.
+	snapshot     Timeframes
+	lastSnapshot time.Time
+}
+
+const beatPeriod = 200 * time.Millisecond
+
+// Run runs the workflow to its end, and leaves no process behind.
+func Run(config Config) *Report {
+	s := &supervisor{
+		Config: config, state: Idle, began: time.Now(), lastBeat: time.Now(), report: NewReport(config.Totals),
+		byPID: map[int]*process{}, byLink: map[int]*process{},
+		posted: make(chan func(), 64), children: make(chan os.Signal, 1), beat: time.NewTicker(beatPeriod), over: make(chan struct{}),
+	}
+	s.report.Workflow = config.Plan.Name
+	if err := s.open(); err != nil {
+		s.report.Refuse(err)
+		return &s.report
+	}
+	if s.configure() == nil {
+		if s.Controlled {
+			s.obey()
+		} else {
+			s.runOnce()
+		}
+	}
+	s.close()
+	return &s.report
+}
+
+// open sets up all that lasts as long as the supervisor.
+func (s *supervisor) open() (err error) {
+	if s.self, err = os.Executable(); err != nil {
+		return err
+	}
+	if s.slots, err = makeSlots(s.Plan); err != nil {
+		return err
+	}
+	if s.size, err = pool.Choose(s.Memory, len(s.slots)); err != nil {
+		return err
+	}
+	if s.Reserve > s.size.Memory {
+		return fmt.Errorf("--reserve is more than the pool's %s", pool.Text(s.size.Memory))
+	}
+	if err := s.lockOutput(); err != nil {
+		return err
+	}
+	if err := proc.AdoptOrphans(); err != nil {
+		return err
+	}
+	signal.Notify(s.children, unix.SIGCHLD)
+	s.watchSignals()
+	if s.bus, err = bus.Start(); err != nil {
+		return err
+	}
+	s.control, err = control.Listen(s.Session, s.handleRequest)
+	return err
+}
+
+// close ends all processes, in good order if nothing has failed, and completes the report.
+func (s *supervisor) close() {
+	if s.report.Failure == nil {
+		s.state = Exiting
+		s.dismiss()
+	}
+	if s.report.Failure != nil {
+		s.abort()
+	}
+	s.control.Close()
+	s.answerLastTransitions()
+	close(s.over)
+	s.control.Wait()
+	s.bus.Close()
+	s.report.conclude(time.Since(s.began), proc.CPUSeconds())
+}
+
+// post has the supervisor's goroutine do some work, and reports whether it still takes any.
+func (s *supervisor) post(work func()) bool {
+	select {
+	case s.posted <- work:
+		return true
+	case <-s.over:
+		return false
+	}
+}
+
+func (s *supervisor) after(delay time.Duration, work func()) *time.Timer {
+	return time.AfterFunc(delay, func() { s.post(work) })
+}
+
+var errTimeout = errors.New("timed out")
+
+// await handles events until done is true. It returns early with the workflow's failure,
+// or with errTimeout. A timeout of 0 is none.
+func (s *supervisor) await(done func() bool, timeout time.Duration) error {
+	err := s.handleEvents(func() bool { return s.report.Failure != nil || done() }, timeout)
+	if s.report.Failure != nil {
+		return s.report.Failure
+	}
+	return err
+}
+
+func (s *supervisor) handleEvents(done func() bool, timeout time.Duration) error {
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	for s.carryOut(); !done(); s.carryOut() {
+		select {
+		case message := <-s.bus.Incoming:
+			s.receive(message)
+		case work := <-s.posted:
+			work()
+		case <-s.children:
+			s.reap()
+		case err := <-s.bus.Broken:
+			s.fail(&Failure{Message: "the node's NATS bus failed: " + err.Error()})
+		case <-s.beat.C:
+			s.onBeat()
+		case <-expired:
+			return errTimeout
+		}
+	}
+	return nil
+}
+
+// carryOut does what the scheduler has decided.
+func (s *supervisor) carryOut() {
+	if s.scheduler == nil {
+		return
+	}
+	for _, command := range s.scheduler.Commands() {
+		switch command := command.(type) {
+		case scheduler.Call:
+			if p := s.slots[command.Worker].process; p != nil {
+				p.setToWork()
+				p.called = p.since
+				s.send(p, &wire.Down{Call: command.Call})
+			}
+		case scheduler.Grant:
+			if p := s.slots[command.Worker].process; p != nil {
+				p.setToWork()
+				s.send(p, &wire.Down{Grant: command.Grant})
+			}
+		case scheduler.Punch:
+			if err := s.pool.Punch(command.Offset, command.Size); err != nil {
+				s.fail(&Failure{Message: "freeing memory of the pool: " + err.Error()})
+			}
+		case scheduler.Verdict:
+			s.record(command)
+		case scheduler.OutOfMemory:
+			s.failForMemory(command)
+		}
+	}
+}
+
+func (s *supervisor) onBeat() {
+	now := time.Now()
+	// If the whole job was suspended, that time is no device's fault.
+	if gap := now.Sub(s.lastBeat); gap > 10*beatPeriod {
+		for _, p := range s.byPID {
+			if !p.since.IsZero() && p.since.Before(now.Add(-gap/2)) {
+				p.since, p.called = p.since.Add(gap), p.called.Add(gap)
+			}
+		}
+	}
+	s.lastBeat = now
+	if s.report.Failure != nil {
+		return
+	}
+	s.watch(now)
+	s.restartExpendables(now)
+	s.tellParent(now)
+	if s.run != nil {
+		s.notePoolUse()
+		s.flushLedgerIfDue(now)
+		s.Progress(s.overview())
+	}
+}
