@@ -1,7 +1,9 @@
 package compress
 
 import (
+	"runtime"
 	"slices"
+	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 
@@ -38,7 +40,7 @@ func forEach(threads, count int, job func(int)) {
 // Tracks are taken sector by sector, so that the clusters they touch stay in the cache. That order is
 // cut into windows. A window is sorted by length and cut into groups that fill the lanes of a kernel,
 // so that few lanes idle. Threads take whole windows, which makes their number irrelevant to any order.
-const window = 64 * lanes
+const window = 16 * lanes
 
 // bySector returns the tracks in the order of their sectors, which must be valid.
 func bySector(sectors []uint8) []uint32 {
@@ -87,7 +89,7 @@ type group struct {
 
 // reset makes room for tracks of up to a length. What an earlier group left in a lane is harmless.
 func (g *group) reset(length uint16) {
-	g.hits = slices.Grow(g.hits[:0], int(length))[:length-1]
+	g.hits = resize(g.hits, int(length)-1)
 }
 
 // endLane repeats a track's last place to the end of its lane, which spares the kernel its costly steps.
@@ -104,6 +106,24 @@ func sectorAndRow(place uint16) (sector, row uint8) {
 }
 
 func sameLengths(lengths ...int) bool { return slices.Min(lengths) == slices.Max(lengths) }
+
+// resize returns a buffer of a length, with any content.
+func resize[T any](buffer []T, length int) []T { return slices.Grow(buffer[:0], length)[:length] }
+
+const cacheLine = 64
+
+// warm brings a piece of a column into the cache. In a loop that does nothing else the misses
+// overlap, where amid the real work they would wait for one another.
+func warm[T uint8 | uint16 | uint32](column []T) {
+	var sum T
+	for i := 0; i < len(column); i += cacheLine / int(unsafe.Sizeof(sum)) {
+		sum += column[i]
+	}
+	if len(column) > 0 {
+		sum += column[len(column)-1]
+	}
+	runtime.KeepAlive(sum)
+}
 
 func fill(column []uint8, value uint8) {
 	if len(column) > 0 {

@@ -31,10 +31,10 @@ func benchmarkDecode(b *testing.B, c *tpcdata.Compressed) {
 
 func benchmarkEncode(b *testing.B, in Timeframe, settings EncodeSettings) {
 	out, _ := encode(b, in, settings, 1)
+	var encoding Encoding
 	for b.Loop() {
-		encoding, err := Plan(in, settings, runtime.GOMAXPROCS(0))
-		cctest.Check(b, err)
-		_, err = encoding.Write(out)
+		cctest.Check(b, encoding.Plan(in, settings, runtime.GOMAXPROCS(0)))
+		_, err := encoding.Write(out)
 		cctest.Check(b, err)
 	}
 }

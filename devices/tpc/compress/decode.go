@@ -47,7 +47,9 @@ func Decode(out *tpcdata.Clusters, c *tpcdata.Compressed, settings DecodeSetting
 	}
 	d.layOut(workers)
 	forEach(threads, geometry.Sectors, d.decodeUnattached)
-	forEach(threads, len(workers), func(i int) { workers[i].decode() })
+	if err := inParallel(threads, len(workers), func(i int) error { return workers[i].decode() }); err != nil {
+		return Decoded{}, err
+	}
 	if settings.TimeShift != 0 {
 		forEach(threads, geometry.Sectors, func(sector int) { d.shiftTimes(sector, settings.TimeShift) })
 	}

@@ -14,32 +14,56 @@ type trackDecoder struct {
 	cursors [newLeg]uint32
 	lost    int
 
+	// The clusters of the current window, track after track.
+	places  []uint16
+	targets []uint32 // in the output
 	group   group
-	places  [lanes][]uint16
+}
+
+// member is a track of the current window.
+type member struct {
+	track   uint32
+	places  []uint16
 	targets []uint32
 }
 
 func (d *trackDecoder) count() error {
-	for _, track := range d.tracks {
-		places, ok := d.walk(d.places[0], track)
-		if !ok {
-			return corrupt("track %d steps to a row or sector that does not exist", track)
+	for tracks := range slices.Chunk(d.tracks, window) {
+		if err := d.walk(tracks); err != nil {
+			return err
 		}
-		for _, place := range places {
+		for _, place := range d.places {
 			d.cursors[place%newLeg]++
 		}
-		d.places[0] = places
 	}
 	return nil
 }
 
-// walk returns the places of a track's clusters, reusing a buffer.
-func (d *decoder) walk(buffer []uint16, track uint32) (places []uint16, ok bool) {
-	from, to := d.starts[track]-track, d.starts[track+1]-track-1
-	rowSteps, sectorSteps := d.in.Residuals.RowDiff[from:to], d.in.Residuals.SectorLegDiff[from:to]
-	places = slices.Grow(buffer[:0], len(rowSteps)+1)[:len(rowSteps)+1]
-	places[0] = placeOf(d.in.Tracks.Sector[track], d.in.Tracks.Row[track])
-	return places, takeSteps(places[1:], places[0], rowSteps, sectorSteps, previousMask(d.in.Mode))
+// residualsOf returns a track's rows in the table of residuals.
+func (d *decoder) residualsOf(track uint32) (from, to uint32) {
+	return d.starts[track] - track, d.starts[track+1] - track - 1
+}
+
+// walk finds the places of a window's clusters.
+func (d *trackDecoder) walk(tracks []uint32) error {
+	in, total := &d.in.Residuals, 0
+	for _, track := range tracks {
+		from, to := d.residualsOf(track)
+		warm(in.RowDiff[from:to])
+		warm(in.SectorLegDiff[from:to])
+		total += int(to-from) + 1
+	}
+	d.places = resize(d.places, total)
+	places := d.places
+	for _, track := range tracks {
+		from, to := d.residualsOf(track)
+		places[0] = placeOf(d.in.Tracks.Sector[track], d.in.Tracks.Row[track])
+		if !takeSteps(places[1:][:to-from], places[0], in.RowDiff[from:], in.SectorLegDiff[from:], previousMask(d.in.Mode)) {
+			return corrupt("track %d steps to a row or sector that does not exist", track)
+		}
+		places = places[1+to-from:]
+	}
+	return nil
 }
 
 func takeSteps(places []uint16, first uint16, rowSteps, sectorSteps []uint8, keep uint32) (ok bool) {
@@ -50,7 +74,6 @@ func takeSteps(places []uint16, first uint16, rowSteps, sectorSteps []uint8, kee
 			return false
 		}
 		row = row&keep + uint32(rowStep)
-		row = min(row, row-geometry.Rows) // unsigned, so the difference wins only if it is not negative
 		sector &= keep
 		var leg uint32
 		if step := uint32(sectorSteps[i]); step != 0 {
@@ -59,31 +82,77 @@ func takeSteps(places []uint16, first uint16, rowSteps, sectorSteps []uint8, kee
 			}
 			sector, leg = (sector+step)%geometry.Sectors, step/geometry.Sectors*newLeg
 		}
-		places[i] = uint16(leg | sector<<sectorShift | row)
+		places[i] = uint16(leg | sector<<sectorShift | row%geometry.Rows)
 	}
 	return true
 }
 
-func (d *trackDecoder) decode() {
-	lengths := d.in.Tracks.Clusters
+func (d *trackDecoder) decode() error {
 	for tracks := range slices.Chunk(d.tracks, window) {
-		longestFirst(tracks, lengths)
+		longestFirst(tracks, d.in.Tracks.Clusters)
+		if err := d.walk(tracks); err != nil {
+			return err
+		}
+		d.aim()
+		var members [lanes]member
+		places, targets := d.places, d.targets
 		for tracks := range slices.Chunk(tracks, lanes) {
-			d.group.reset(lengths[tracks[0]])
 			for lane, track := range tracks {
-				d.load(lane, track)
+				length := d.in.Tracks.Clusters[track]
+				members[lane] = member{track, places[:length], targets[:length]}
+				places, targets = places[length:], targets[length:]
 			}
-			decodeTrackLanes(d.model, &d.group.first, d.group.hits)
-			for lane, track := range tracks {
-				d.store(lane, track)
-			}
+			d.decodeGroup(members[:len(tracks)])
+		}
+	}
+	return nil
+}
+
+// aim finds the targets of a window's clusters, and brings them into the cache.
+func (d *trackDecoder) aim() {
+	before := d.cursors
+	d.targets = resize(d.targets, len(d.places))
+	targets := d.targets[:len(d.places)]
+	for i, place := range d.places {
+		targets[i] = d.cursors[place%newLeg]
+		d.cursors[place%newLeg]++
+	}
+	for place, from := range before[:geometry.Sectors<<sectorShift] {
+		if to := d.cursors[place]; to-from > cacheLine/4 {
+			warm(d.out.Time[from:to])
+			warm(d.out.Pad[from:to])
+			warm(d.out.QTot[from:to])
+			warm(d.out.QMax[from:to])
+			warm(d.out.Flags[from:to])
+			warm(d.out.SigmaPad[from:to])
+			warm(d.out.SigmaTime[from:to])
 		}
 	}
 }
 
-func (d *trackDecoder) load(lane int, track uint32) {
-	places, _ := d.walk(d.places[lane], track)
-	d.places[lane] = places
+func (d *trackDecoder) decodeGroup(members []member) {
+	for _, m := range members {
+		from, to := d.residualsOf(m.track)
+		warm(d.in.Residuals.Pad[from:to])
+		warm(d.in.Residuals.Time[from:to])
+		a, from, to := &d.in.Attached, d.starts[m.track], d.starts[m.track+1]
+		warm(a.QTot[from:to])
+		warm(a.QMax[from:to])
+		warm(a.Flags[from:to])
+		warm(a.SigmaPad[from:to])
+		warm(a.SigmaTime[from:to])
+	}
+	d.group.reset(uint16(len(members[0].places)))
+	for lane, m := range members {
+		d.load(lane, m.track, m.places)
+	}
+	decodeTrackLanes(d.model, &d.group.first, d.group.hits)
+	for lane, m := range members {
+		d.store(lane, m.track, m.targets)
+	}
+}
+
+func (d *trackDecoder) load(lane int, track uint32, places []uint16) {
 	t, at := &d.in.Tracks, d.starts[track]-track
 	d.group.first.set(lane, head{place: int32(places[0]), pad: int32(t.Pad[track]), time: int32(t.Time[track]), qPt: int32(t.QPt[track])})
 	loadResiduals(d.group.hits, lane, places[1:], d.in.Residuals.Pad[at:], d.in.Residuals.Time[at:])
@@ -97,14 +166,8 @@ func loadResiduals(hits []hitLanes, lane int, places, pads []uint16, times []uin
 	}
 }
 
-func (d *trackDecoder) store(lane int, track uint32) {
-	places, out := d.places[lane], d.out
-	d.targets = slices.Grow(d.targets[:0], len(places))
-	targets := d.targets[:len(places)]
-	for i, place := range places {
-		targets[i] = d.cursors[place%newLeg]
-		d.cursors[place%newLeg]++
-	}
+func (d *trackDecoder) store(lane int, track uint32, targets []uint32) {
+	out := d.out
 	for _, target := range targets[min(1+int(d.group.first.followed[lane]), len(targets)):] {
 		out.Sector[target] = gap
 		d.lost++

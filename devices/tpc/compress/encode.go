@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"sort"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
@@ -30,6 +29,7 @@ type Losses struct {
 
 // Encoding is a timeframe whose clusters have been checked and assigned their places.
 // Its size is known, so the columns can be made where they are needed, and written once.
+// The zero value is ready for [Encoding.Plan], which reuses the memory of the previous timeframe.
 type Encoding struct {
 	in       Timeframe
 	settings EncodeSettings
@@ -37,7 +37,7 @@ type Encoding struct {
 
 	rowStarts  [padRows + 1]uint32 // among the clusters
 	unattached [padRows]uint32
-	fates      []uint8 // of each cluster; nil if all are unattached
+	fates      []uint8 // of each cluster; empty if all are unattached
 	attachment attachment
 	size       tpcdata.CompressedSize
 	losses     Losses
@@ -52,30 +52,33 @@ const (
 )
 
 // Plan does the part of encoding that can fail. Its input must not change until the encoding is written.
-func Plan(in Timeframe, settings EncodeSettings, threads int) (*Encoding, error) {
+func (e *Encoding) Plan(in Timeframe, settings EncodeSettings, threads int) error {
 	if err := settings.Validate(); err != nil {
-		return nil, err
+		return err
 	}
 	if settings.Mode&tpcdata.ModeTruncation == 0 || settings.ChargeBits == 0 && settings.WidthBits == 0 {
 		settings.Mode &^= tpcdata.ModeTruncation
 		settings.ChargeBits, settings.WidthBits = 0, 0
 	}
-	e := &Encoding{in: in, settings: settings, threads: threads}
+	*e = Encoding{
+		in: in, settings: settings, threads: threads,
+		fates: e.fates[:0], attachment: attachment{clusters: e.attachment.clusters, points: e.attachment.points},
+	}
 	if err := e.findRows(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := inParallel(threads, geometry.Sectors, e.checkSector); err != nil {
-		return nil, err
+		return err
 	}
 	if in.Tracks != nil {
 		if err := e.followTracks(); err != nil {
-			return nil, err
+			return err
 		}
 	} else if settings.Rejection == RejectJunkAndUnowned {
-		return nil, errors.New("rejection 2 would drop every cluster, because there are no tracks")
+		return errors.New("rejection 2 would drop every cluster, because there are no tracks")
 	}
 	e.countFates()
-	return e, nil
+	return nil
 }
 
 // Size returns the lengths that the output needs. It leaves the triggers to the caller.
@@ -159,9 +162,10 @@ func (e *Encoding) checkSector(sector int) error {
 }
 
 func checkLimit[T uint16 | uint32](name string, column []T, from uint32, limit T) error {
-	if i := slices.IndexFunc(column[from:], func(value T) bool { return value > limit }); i >= 0 {
-		i += int(from)
-		return fmt.Errorf("%w: cluster %d has a %s of %d, above %d", ErrUnstorable, i, name, column[i], limit)
+	for i := int(from); i < len(column); i++ {
+		if column[i] > limit {
+			return fmt.Errorf("%w: cluster %d has a %s of %d, above %d", ErrUnstorable, i, name, column[i], limit)
+		}
 	}
 	return nil
 }
@@ -171,7 +175,7 @@ func (e *Encoding) countFates() {
 	for row := range padRows {
 		from, to := e.rowStarts[row], e.rowStarts[row+1]
 		e.unattached[row] = to - from
-		if e.fates != nil {
+		if len(e.fates) > 0 {
 			e.unattached[row] = uint32(count(e.fates[from:to], unattached))
 		}
 		e.size.Unattached += int(e.unattached[row])

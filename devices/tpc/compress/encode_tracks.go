@@ -34,7 +34,7 @@ func (e *Encoding) followTracks() error {
 	}
 	a := &e.attachment
 	a.hitStarts, a.lengths = startsOf(tracks.HitCount), make([]uint16, tracks.Len())
-	a.clusters, a.points = make([]uint32, len(tracks.Hits.Cluster)), make([]point, len(tracks.Hits.Cluster))
+	a.clusters, a.points = resize(a.clusters, len(tracks.Hits.Cluster)), resize(a.points, len(tracks.Hits.Cluster))
 	a.shares = shares(e.orderTracks(), e.threads)
 	m := newModel(e.in.Bz, e.in.MaxTimeBin)
 	forEach(e.threads, len(a.shares), func(i int) { e.attach(m, a.shares[i]) })
@@ -153,23 +153,37 @@ func (e *Encoding) writeTracks(out *tpcdata.Compressed) {
 		numbers[track+1] = numbers[track] + min(uint32(length), 1)
 	}
 	forEach(e.threads, len(a.shares), func(share int) {
-		for _, track := range a.shares[share] {
-			clusters, points := a.of(track)
-			if len(clusters) == 0 {
-				continue
+		for tracks := range slices.Chunk(a.shares[share], window) {
+			for _, track := range tracks {
+				if a.lengths[track] > 0 {
+					e.writeTrack(out, track, numbers[track], starts[track])
+				}
 			}
-			at, n, t := starts[track], numbers[track], &out.Tracks
-			t.QPt[n], t.Clusters[n] = qPtCode(e.in.Tracks.QPt[track]), uint16(len(clusters))
-			t.Sector[n], t.Row[n] = sectorAndRow(points[0].place)
-			t.Time[n], t.Pad[n] = points[0].time, points[0].pad
-			writeResiduals(&out.Residuals, at-n, points, uint16(previousMask(out.Mode)))
-			gather(out.Attached.QTot[at:], c.QTot, clusters)
-			gather(out.Attached.QMax[at:], c.QMax, clusters)
-			gather(out.Attached.Flags[at:], c.Flags, clusters)
-			gather(out.Attached.SigmaPad[at:], c.SigmaPad, clusters)
-			gather(out.Attached.SigmaTime[at:], c.SigmaTime, clusters)
+			gatherTracks(out.Attached.QTot, c.QTot, a, tracks, starts)
+			gatherTracks(out.Attached.QMax, c.QMax, a, tracks, starts)
+			gatherTracks(out.Attached.Flags, c.Flags, a, tracks, starts)
+			gatherTracks(out.Attached.SigmaPad, c.SigmaPad, a, tracks, starts)
+			gatherTracks(out.Attached.SigmaTime, c.SigmaTime, a, tracks, starts)
 		}
 	})
+}
+
+// gatherTracks takes one column for a whole window, so that its scattered reads have the cache to themselves.
+func gatherTracks[T any](to, from []T, a *attachment, tracks, starts []uint32) {
+	for _, track := range tracks {
+		clusters, _ := a.of(track)
+		gather(to[starts[track]:], from, clusters)
+	}
+}
+
+// writeTrack stores the positions of an input track as track n, whose clusters start at a row of the attached ones.
+func (e *Encoding) writeTrack(out *tpcdata.Compressed, track, n, at uint32) {
+	clusters, points := e.attachment.of(track)
+	t := &out.Tracks
+	t.QPt[n], t.Clusters[n] = qPtCode(e.in.Tracks.QPt[track]), uint16(len(clusters))
+	t.Sector[n], t.Row[n] = sectorAndRow(points[0].place)
+	t.Time[n], t.Pad[n] = points[0].time, points[0].pad
+	writeResiduals(&out.Residuals, at-n, points, uint16(previousMask(out.Mode)))
 }
 
 func writeResiduals(out *tpcdata.Residuals, at uint32, points []point, keep uint16) {

@@ -2,7 +2,6 @@ package compress
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
@@ -60,11 +59,11 @@ type sorter struct {
 }
 
 func (s *sorter) pick(fates []uint8, from, to int) {
-	clusters, picked := slices.Grow(s.clusters[:0], to-from)[:to-from], 0
+	clusters, picked := resize(s.clusters, to-from), 0
 	for cluster := from; cluster < to; cluster++ {
 		clusters[picked] = uint32(cluster)
 		fate := uint8(unattached)
-		if fates != nil {
+		if len(fates) > 0 {
 			fate = fates[cluster]
 		}
 		picked += int((uint32(fate) - 1) >> 31) // 1 for unattached, without a branch to mispredict
@@ -90,14 +89,14 @@ func (s *sorter) sort(c *tpcdata.Clusters, order uint8) {
 	if order == SortNothing || len(clusters) < 2 {
 		return
 	}
-	s.keys = slices.Grow(s.keys[:0], len(clusters))
+	s.keys = resize(s.keys, len(clusters))
 	keys, first, times, pads := s.keys[:len(clusters)], clusters[0], c.Time, c.Pad[:len(c.Time)]
 	for i, cluster := range clusters {
 		keys[i] = sortKey(order, uint64(times[cluster]), uint64(pads[cluster]))<<runBits | uint64(cluster-first)
 	}
 	if !sortIfNearlySorted(keys) {
-		s.spare = slices.Grow(s.spare[:0], len(keys))
-		keys = radixSort(keys, s.spare[:len(keys)], runBits)
+		s.spare = resize(s.spare, len(keys))
+		keys = radixSort(keys, s.spare, runBits)
 	}
 	for i, key := range keys {
 		clusters[i] = first + uint32(key%run)

@@ -30,8 +30,8 @@ func decode(t cctest.Failer, c *tpcdata.Compressed, settings DecodeSettings, thr
 
 func encode(t cctest.Failer, in Timeframe, settings EncodeSettings, threads int) (*tpcdata.Compressed, Losses) {
 	t.Helper()
-	encoding, err := Plan(in, settings, threads)
-	if err != nil {
+	var encoding Encoding
+	if err := encoding.Plan(in, settings, threads); err != nil {
 		t.Fatalf("planning: %v", err)
 	}
 	c := tpcdata.NewCompressed(encoding.Size())

@@ -3,7 +3,7 @@
 package compress
 
 // lanes is the number of items that a kernel takes at once.
-const lanes = 8
+const lanes = 16
 
 // headLanes is a head for each lane.
 type headLanes struct {

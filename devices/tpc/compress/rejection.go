@@ -49,7 +49,7 @@ func (e *Encoding) reject() error {
 			}
 		}
 	}
-	e.fates = make([]uint8, e.in.Clusters.Len())
+	e.fates = resize(e.fates, e.in.Clusters.Len())
 	return inParallel(e.threads, geometry.Sectors, func(sector int) error {
 		from, to := e.sectorRange(sector)
 		owners := e.in.Tracks.Owners.Track[from:to]

@@ -35,8 +35,9 @@ func roundColumns[T uint8 | uint16](threads int, significant uint8, limit T, col
 
 func replace[T uint8 | uint16](column, replacements []T) (changed int) {
 	for i, value := range column {
-		column[i] = replacements[value]
-		if column[i] != value {
+		rounded := replacements[value]
+		column[i] = rounded
+		if rounded != value {
 			changed++
 		}
 	}

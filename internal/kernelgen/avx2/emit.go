@@ -1,5 +1,5 @@
-// Package avx2 is the back end of kernelgen that runs a kernel for eight items at once, one in each
-// lane of a 256-bit vector. Every operation of the source stays one rounded operation.
+// Package avx2 is the back end of kernelgen that runs a kernel for many items at once, one in each
+// of the eight lanes of some 256-bit vectors. Every operation of the source stays one rounded operation.
 package avx2
 
 import (
@@ -20,11 +20,13 @@ import (
 )
 
 // Lanes is the number of items that a generated function takes.
-const Lanes = 8
+const Lanes = vectors * vectorWords
 
 const (
+	vectors     = 2
+	vectorWords = 8
 	wordBytes   = 4
-	vectorBytes = Lanes * wordBytes
+	vectorBytes = vectorWords * wordBytes
 )
 
 // Predicates of VCMPPS. With NaN, only notEqual holds.
@@ -63,7 +65,7 @@ func assemble(program *subset.Program) (text []byte, err error) {
 func (e *emitter) constant(bits int) operand.Mem {
 	if !slices.Contains(e.constants, bits) {
 		e.constants = append(e.constants, bits)
-		for range Lanes / 2 {
+		for range vectorWords / 2 {
 			e.AppendDatum(operand.U64(uint64(bits)<<32 | uint64(bits)))
 		}
 	}
@@ -106,8 +108,8 @@ func (e *emitter) function(kernel *subset.Func) {
 	e.ANDQ(operand.I8(-vectorBytes), e.bases[frame])
 
 	list, slots := lower(kernel)
-	list = schedule(list)
-	r := newRegisters(e, list, slots)
+	list = interleave(schedule(list))
+	r := newRegisters(e, list, slots*vectors)
 	r.beginStretch(list)
 	for position, i := range list {
 		if i.isControl() {

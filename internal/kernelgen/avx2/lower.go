@@ -206,7 +206,7 @@ func (l *lowering) fetch(place *subset.Place) []*instruction {
 			values[i] = l.read(at.cell)
 		case at.index == nil:
 			values[i] = l.add(instruction{op: opBroadcast, number: at.slot})
-		case at.reach < Lanes && at.slot+Lanes <= l.sharedWords:
+		case at.reach < vectorWords && at.slot+vectorWords <= l.sharedWords:
 			values[i] = l.add(instruction{op: opPermute, operands: [3]*instruction{at.index}, number: at.slot})
 		default:
 			values[i] = l.add(instruction{op: opGather, operands: [3]*instruction{at.index}, number: at.slot})

@@ -36,6 +36,8 @@ func storeEarly(stretch []*instruction) []*instruction {
 			return i == value || slices.ContainsFunc(i.inputs(), old)
 		}), store)
 	}
+	// Constants and loads cost nothing where they stand, and must precede the users that have moved.
+	slices.SortStableFunc(ordered, func(a, b *instruction) int { return int(min(a.op, opLoad+1) - min(b.op, opLoad+1)) })
 	return ordered
 }
 
@@ -46,4 +48,41 @@ func afterLast(list []*instruction, matches func(*instruction) bool) int {
 		}
 	}
 	return 0
+}
+
+// interleave repeats each instruction for every vector of a call. A kernel is mostly one long chain of
+// dependent operations, too long for the processor to look beyond, so a single vector leaves it idle.
+func interleave(list []*instruction) []*instruction {
+	var result []*instruction
+	twins := map[*instruction][]*instruction{}
+	emit := func(i instruction) *instruction {
+		result = append(result, &i)
+		return &i
+	}
+	for _, i := range list {
+		switch {
+		case i.op == opConstant || i.op == opBroadcast:
+			twins[i] = slices.Repeat([]*instruction{emit(*i)}, vectors)
+		case i.isControl():
+			control := *i
+			control.cell.slot *= vectors
+			if masks := twins[i.operands[0]]; masks != nil {
+				control.operands[0] = masks[0]
+				for _, mask := range masks[1:] {
+					control.operands[0] = emit(instruction{op: opOr, operands: [3]*instruction{control.operands[0], mask}})
+				}
+			}
+			emit(control)
+		default:
+			for vector := range vectors {
+				twin := *i
+				twin.cell.slot = i.cell.slot*vectors + vector
+				for n, input := range i.inputs() {
+					twin.operands[n] = twins[input][vector]
+				}
+				twins[i] = append(twins[i], emit(twin))
+			}
+		}
+	}
+	return result
 }
