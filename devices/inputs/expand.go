@@ -60,6 +60,8 @@ func (e *expander) add(name string, lists []fs.FileInfo) error {
 	}
 	info, err := os.Stat(name)
 	switch {
+	case name == "-" || name == "/dev/stdin":
+		return errors.New("standard input does not reach a workflow's devices; give a file or a named pipe")
 	case err != nil:
 		return fmt.Errorf("input %s: %w", name, errors.Unwrap(err))
 	case info.IsDir():

@@ -92,6 +92,7 @@ func TestRefusals(t *testing.T) {
 	enter(t, "a.tf", "", "empty/x", "", "notes.md", "Dear all,\n", "blank.txt", "\n")
 	for _, c := range []struct{ input, command, want string }{
 		{"gone.tf", "", "input gone.tf: no such file"},
+		{"/dev/stdin", "", "give a file or a named pipe"},
 		{"empty", "", "has no file named *.tf"},
 		{"notes.md", "", "not a usable list of files: notes.md, line 1: input Dear all,: no such file"},
 		{"blank.txt", "", "it names none"},

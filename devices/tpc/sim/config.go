@@ -99,3 +99,8 @@ func (c *Config) encoding(number int) zsenc.Config {
 
 // bins returns the number of time bins that are read out.
 func (c *Config) bins() int { return geometry.FirstBin(c.Orbits) }
+
+// Occupancy returns the share of one timeframe's pads and time bins that this many samples fill.
+func (c *Config) Occupancy(samples int64) float64 {
+	return float64(samples) / float64(geometry.Sectors*geometry.PadsPerSector*c.bins())
+}

@@ -54,15 +54,11 @@ func within(t *testing.T, what string, value, low, high float64) {
 	}
 }
 
-func occupancy(config sim.Config, tf *sim.Timeframe) float64 {
-	return float64(tf.Samples) / float64(geometry.Sectors*geometry.PadsPerSector*geometry.FirstBin(config.Orbits))
-}
-
 func TestPbPb(t *testing.T) {
 	config := sim.PbPb()
 	tf := simulate(t, config, 1)
 	clusters := findClusters(t, config, tf)
-	within(t, "occupancy", occupancy(config, tf), 0.13, 0.14)
+	within(t, "occupancy", config.Occupancy(tf.Samples), 0.13, 0.14)
 	within(t, "samples per cluster", float64(tf.Samples)/float64(clusters.Len()), 11, 12)
 	within(t, "sectors", float64(len(slices.Compact(slices.Clone(clusters.Sector)))), 36, 36)
 	within(t, "highest charge", float64(slices.Max(clusters.QMax)), 1023, 1023)
@@ -76,7 +72,7 @@ func TestClustersLieOnTheTruth(t *testing.T) {
 	config := sim.PP()
 	config.Orbits = 5
 	tf := simulate(t, config, 3)
-	within(t, "occupancy", occupancy(config, tf), 0.0006, 0.0012)
+	within(t, "occupancy", config.Occupancy(tf.Samples), 0.0006, 0.0012)
 	clusters := findClusters(t, config, tf)
 	var agreement, unrelated sim.Agreement
 	agreement.Add(&tf.Truth, clusters)
