@@ -1,7 +1,6 @@
 package inputs
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/driftline-dpl/driftline/internal/textlines"
 )
 
 const maxEntries = 1_000_000
@@ -114,7 +112,7 @@ func (e *expander) addList(path string, lists []fs.FileInfo) error {
 	}
 	defer file.Close() //nolint:errcheck // only read
 	before := len(e.entries)
-	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	lines := textlines.NewScanner(file)
 	for number := 1; lines.Scan(); number++ {
 		name := strings.TrimSpace(lines.Text())
 		if name == "" || strings.HasPrefix(name, "#") {

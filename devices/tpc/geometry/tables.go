@@ -1,7 +1,6 @@
 package geometry
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/driftline-dpl/driftline/internal/textlines"
 )
 
 // O2 keeps the wiring in a table per chamber, with a line per pad.
@@ -96,7 +94,7 @@ type connections struct {
 }
 
 func (c *connections) addTable(table io.Reader) error {
-	lines := bufio.NewScanner(transform.NewReader(table, unicode.BOMOverride(transform.Nop)))
+	lines := textlines.NewScanner(table)
 	for number := 1; lines.Scan(); number++ {
 		if fields := strings.Fields(lines.Text()); len(fields) > 0 {
 			if err := c.addLine(fields); err != nil {

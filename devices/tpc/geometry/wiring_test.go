@@ -58,6 +58,7 @@ func TestTablesSurviveEditors(t *testing.T) {
 		"untouched":   func(s string) string { return s },
 		"BOM":         func(s string) string { return "\ufeff" + s },
 		"CRLF":        strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":          strings.NewReplacer("\n", "\r").Replace,
 		"spaces":      strings.NewReplacer("\t", "  ").Replace,
 		"blank lines": strings.NewReplacer("\n", " \n\n").Replace,
 	} {
