@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
+	"github.com/ulikunitz/xz/lzma"
 )
 
 const (
@@ -54,7 +55,7 @@ func expand(algorithm string, packed, plain []byte) (err error) {
 	case "ZL":
 		stream, err = zlib.NewReader(bytes.NewReader(packed))
 	case "XZ":
-		stream, err = xz.NewReader(bytes.NewReader(packed))
+		stream, err = xz.ReaderConfig{DictCap: lzma.MinDictCap}.NewReader(bytes.NewReader(packed)) // the chunk raises that as needed
 	case "ZS":
 		decoder, err := zstdDecoder()
 		if err != nil {

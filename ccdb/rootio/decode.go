@@ -247,7 +247,7 @@ func (d *decoder) collection(class string, afterCount, afterItem func()) []any {
 	n := d.count()
 	afterCount()
 	items := []any{}
-	for ; n > 0 && d.spend(1); n-- {
+	for ; n > 0 && d.err == nil; n-- { // null pointers are not charged: a branch has one for each basket
 		items = append(items, d.pointer())
 		afterItem()
 	}

@@ -92,7 +92,7 @@ func (f *File) readTree(tree *Tree, key Key) error {
 		longest = max(longest, branch.entries)
 		pending = append(pending, children...)
 	}
-	if tree.Entries < 0 || tree.Entries > longest {
+	if tree.Entries != longest {
 		return corruptf("tree %q claims %d entries, but its longest branch has %d", key.Name, tree.Entries, longest)
 	}
 	return nil

@@ -1,6 +1,8 @@
 package ctf
 
 import (
+	"math/bits"
+	"math/rand/v2"
 	"os"
 	"testing"
 
@@ -46,10 +48,23 @@ func benchmarkDecode(b *testing.B, path string, number int64) {
 
 func BenchmarkDecodeO2(b *testing.B) { eachInput(b, benchmarkDecode) }
 
-func BenchmarkDecodeOurs(b *testing.B) {
-	eachInput(b, func(b *testing.B, path string, number int64) {
-		benchmarkDecode(b, writeFile(b, columnsOf(b, path, number)), 0)
+// eachColumns runs a benchmark for the columns of each input, and for the Pb-Pb ones with random
+// low bits in the charges, which have as many symbols as charges that were never rounded.
+func eachColumns(b *testing.B, run func(b *testing.B, c *tpcdata.Compressed)) {
+	eachInput(b, func(b *testing.B, path string, number int64) { run(b, columnsOf(b, path, number)) })
+	b.Run("unrounded", func(b *testing.B) {
+		c, random := columnsOf(b, refdata.Path(b, "ctf/o2_ctf_pbpb.root"), 0), rand.New(rand.NewPCG(1, 2))
+		for _, charges := range [][]uint16{c.Attached.QTot, c.Attached.QMax, c.Unattached.QTot, c.Unattached.QMax} {
+			for i, charge := range charges {
+				charges[i] -= uint16(random.Uint32N(1 << max(bits.Len16(charge)-4, 0)))
+			}
+		}
+		run(b, c)
 	})
+}
+
+func BenchmarkDecodeOurs(b *testing.B) {
+	eachColumns(b, func(b *testing.B, c *tpcdata.Compressed) { benchmarkDecode(b, writeFile(b, c), 0) })
 }
 
 func benchmarkEncode(b *testing.B, c *tpcdata.Compressed) {
@@ -61,6 +76,4 @@ func benchmarkEncode(b *testing.B, c *tpcdata.Compressed) {
 	b.ReportMetric(float64(coded.Bytes())/float64(c.Len()), "bytes/cluster")
 }
 
-func BenchmarkEncode(b *testing.B) {
-	eachInput(b, func(b *testing.B, path string, number int64) { benchmarkEncode(b, columnsOf(b, path, number)) })
-}
+func BenchmarkEncode(b *testing.B) { eachColumns(b, benchmarkEncode) }

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -187,9 +186,6 @@ func TestEmptyDictionaryTableEscapesEverything(t *testing.T) {
 }
 
 func TestKernelsAreGeneratedAndNeedOnlyAVX2(t *testing.T) {
-	if runtime.GOARCH != "amd64" {
-		t.Skip("runs the Go toolchain")
-	}
 	path := filepath.Join(t.TempDir(), "kernels.s")
 	if out, err := exec.Command("go", "run", "./gen", "-out", path, "-stubs", path+".go", "-pkg", "rans").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
