@@ -85,7 +85,7 @@ func run(t *tables, result *total, items []item) {
 			}
 			s.a, s.b = found.swapped()
 		} else {
-			s.pair.churn(early.a)
+			s.churn(early.a)
 			result.count--
 		}
 		if it.x < it.y {

@@ -75,13 +75,14 @@ func (r *reader) operand(expression ast.Expr, shielded bool) Expr {
 
 func constOf(kind Kind, value constant.Value) *Const {
 	c := &Const{Kind: kind}
-	if kind == Float32 {
+	switch {
+	case kind == Float32:
 		number, _ := constant.Float32Val(value)
 		c.Bits = math.Float32bits(number)
-	} else if kind == Int32 {
+	case kind == Int32:
 		number, _ := constant.Int64Val(constant.ToInt(value))
 		c.Bits = uint32(number)
-	} else if constant.BoolVal(value) {
+	case constant.BoolVal(value):
 		c.Bits = math.MaxUint32
 	}
 	return c
@@ -189,10 +190,8 @@ func (r *reader) call(e *ast.CallExpr) *Call {
 	decl := r.callee(e)
 	call := &Call{Func: r.function(decl)}
 	if method, ok := e.Fun.(*ast.SelectorExpr); ok {
-		if selection := r.info.Selections[method]; selection.Kind() != types.MethodVal || len(selection.Index()) > 1 {
-			r.refuse(e, "a method must be called directly on its receiver")
-		}
-		call.Args = append(call.Args, r.place(method.X))
+		embedding := r.info.Selections[method].Index()
+		call.Args = append(call.Args, r.place(method.X).through(embedding[:len(embedding)-1]))
 	}
 	if isKernel(decl) || len(call.Args)+len(e.Args) != len(call.Func.Params) {
 		r.refuse(e, "%s must not be a kernel, and needs an argument for each parameter", call.Func.Name)
@@ -239,18 +238,22 @@ func (r *reader) place(expression ast.Expr) *Place {
 		return r.place(e.X)
 	case *ast.SelectorExpr:
 		if selection := r.info.Selections[e]; selection != nil && selection.Kind() == types.FieldVal {
-			place := r.place(e.X)
-			for _, i := range selection.Index() {
-				field := &place.Type.Fields[i]
-				place.Path, place.Type = append(place.Path, Step{Field: field}), field.Type
-			}
-			return place
+			return r.place(e.X).through(selection.Index())
 		}
 	case *ast.IndexExpr:
 		return r.element(e)
 	}
 	r.refuse(expression, "%s is not in the subset", types.ExprString(expression))
 	return nil
+}
+
+// through extends a place by the fields of these numbers.
+func (p *Place) through(fields []int) *Place {
+	for _, i := range fields {
+		field := &p.Type.Fields[i]
+		p.Path, p.Type = append(p.Path, Step{Field: field}), field.Type
+	}
+	return p
 }
 
 func (r *reader) element(e *ast.IndexExpr) *Place {

@@ -50,7 +50,7 @@ func Refuse(at token.Position, format string, args ...any) {
 	panic(refusal{fmt.Errorf("%s: %s", at, fmt.Sprintf(format, args...))})
 }
 
-// CatchRefusal, when deferred, turns a call of [Refuse] into an error.
+// CatchRefusal turns a call of [Refuse] into an error. It must be deferred.
 func CatchRefusal(err *error) {
 	switch cause := recover().(type) {
 	case nil:
