@@ -11,6 +11,8 @@ import (
 var Module = app.Module{
 	Devices: []dpl.Definition{
 		Clusterer(),
+		Compressor(),
+		Decompressor(),
 		CTFReader(),
 		CTFWriter(),
 		qcDevice,
@@ -18,6 +20,8 @@ var Module = app.Module{
 	},
 	Workflows: map[string]string{
 		"tpc-clusters": clustersWorkflow,
+		"tpc-sync":     syncWorkflow,
+		"tpc-decode":   decodeWorkflow,
 		"tpc-qc":       qcWorkflow,
 	},
 	Commands:   []app.Command{simulateCommand, fstCommand},
