@@ -4,23 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-)
-
-// Limits of a workflow file. The parser's cost grows with the square of the nesting and of
-// a mapping's keys, and with the length of keys, so these are checked before it runs.
-const (
-	maxFileBytes = 2 << 20
-	maxNesting   = 16
-	maxKeys      = 1000
-	maxKeyBytes  = 128
-	// maxAliasedBytes bounds what all aliases stand for. A value counts as its text and one byte.
-	maxAliasedBytes = 4 << 20
 )
 
 // place is where the user said something: a file and line, or a flag.
@@ -78,7 +68,10 @@ func parseYAML(file, text string) (root *node, err error) {
 		}
 	}()
 	d := &document{file: file, anchors: map[string]*node{}}
-	tokens := lexer.Tokenize(text)
+	if run := strings.Index(text, "<<<<<<<"); run >= 0 { // the lexer's cost grows with the square of such a run
+		return nil, fmt.Errorf("%s:%d: this looks like an unresolved merge conflict", file, 1+strings.Count(text[:run], "\n"))
+	}
+	tokens := slices.DeleteFunc(lexer.Tokenize(text), func(t *token.Token) bool { return t.Type == token.CommentType })
 	if err := d.checkLimits(tokens); err != nil {
 		return nil, err
 	}
@@ -98,50 +91,6 @@ func parseYAML(file, text string) (root *node, err error) {
 		return d.convert(bodies[0].Body)
 	}
 	return nil, d.at(bodies[1].Body.GetToken()).errorf("a second YAML document starts here; put each workflow in a file of its own")
-}
-
-func (d *document) checkLimits(tokens token.Tokens) error {
-	type block struct{ column, keys int }
-	var blocks []block
-	brackets := 0
-	enter := func(column int) *block {
-		for len(blocks) > 0 && blocks[len(blocks)-1].column > column {
-			blocks = blocks[:len(blocks)-1]
-		}
-		if len(blocks) == 0 || blocks[len(blocks)-1].column < column {
-			blocks = append(blocks, block{column: column})
-		}
-		return &blocks[len(blocks)-1]
-	}
-	for _, t := range tokens {
-		switch t.Type {
-		case token.TagType, token.MappingKeyType:
-			return d.at(t).errorf("workflows use neither YAML tags nor ? keys; put %.60q in quotes if it is text", t.Value)
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(0, brackets-1)
-		case token.SequenceEntryType:
-			enter(t.Position.Column)
-		case token.MappingValueType:
-			if t.Prev == nil {
-				continue
-			}
-			if len(t.Prev.Value) > maxKeyBytes {
-				return d.at(t).errorf("a key is longer than the limit of %d bytes", maxKeyBytes)
-			}
-			if brackets == 0 {
-				level := enter(t.Prev.Position.Column)
-				if level.keys++; level.keys > maxKeys {
-					return d.at(t).errorf("a mapping has more keys than the limit of %d", maxKeys)
-				}
-			}
-		}
-		if len(blocks)+brackets > maxNesting {
-			return d.at(t).errorf("the nesting is deeper than the limit of %d", maxNesting)
-		}
-	}
-	return nil
 }
 
 func (d *document) convert(syntax ast.Node) (*node, error) {
