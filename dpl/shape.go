@@ -37,8 +37,28 @@ func shapeOf(t reflect.Type) (*shape, error) {
 	if err := s.addTable(schema, "", t, nil); err != nil {
 		return nil, fmt.Errorf("type %s: %w", t, err)
 	}
+	if err := checkNames(schema); err != nil {
+		return nil, fmt.Errorf("type %s: %w", t, err)
+	}
 	s.layout = port.NewLayout(schema)
 	return s, nil
+}
+
+// checkNames refuses names that a reader of files could not tell apart.
+func checkNames(schema *Schema) error {
+	var tables []port.Column
+	groups := [][]port.Column{schema.Scalars}
+	for _, table := range schema.Tables {
+		tables, groups = append(tables, port.Column{Name: table.Name}), append(groups, table.Columns)
+	}
+	for _, group := range append(groups, tables) {
+		for i, column := range group {
+			if slices.ContainsFunc(group[:i], func(other port.Column) bool { return other.Name == column.Name }) {
+				return fmt.Errorf("two fields have the name %s", column.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // addTable adds a struct's own columns and scalars, and then its further tables.
@@ -55,12 +75,19 @@ func (s *shape) addTable(schema *Schema, tableName string, t reflect.Type, path 
 		column := port.Column{Name: field.Name, List: word == "list", Unit: field.Tag.Get("unit"), Scale: field.Tag.Get("scale")}
 		values := field.Type
 		switch kind := port.Kind(values.Kind().String()); {
+		case word != "" && !column.List:
+			return fmt.Errorf("the tag of field %s has %q, and only list can follow the name", column.Name, word)
 		case column.List:
-			if kind != "struct" || values.NumField() != 2 || values.Field(0).Type != reflect.TypeFor[[]int64]() {
+			if kind != "struct" || values.NumField() != 2 || values.Field(0).Type != reflect.TypeFor[[]int64]() ||
+				!values.Field(0).IsExported() || !values.Field(1).IsExported() {
 				return fmt.Errorf("list %s is not a struct{Offsets []int64; Values []T}", column.Name)
 			}
 			values = values.Field(1).Type
 			s.buffers = append(s.buffers, slices.Concat(field.Index, []int{0}), slices.Concat(field.Index, []int{1}))
+		case kind == "struct" && values.PkgPath() == reflect.TypeFor[shape]().PkgPath():
+			return fmt.Errorf(`field %s is a dpl.List, so it needs the tag arrow:"%[1]s,list"`, column.Name)
+		case kind == "struct" && !hasExportedField(values):
+			return fmt.Errorf("field %s is a %s, which has nothing to send", column.Name, values)
 		case kind == "struct":
 			further = append(further, field)
 			continue
@@ -85,6 +112,10 @@ func (s *shape) addTable(schema *Schema, tableName string, t reflect.Type, path 
 		}
 	}
 	return nil
+}
+
+func hasExportedField(t reflect.Type) bool {
+	return slices.ContainsFunc(slices.Collect(t.Fields()), reflect.StructField.IsExported)
 }
 
 func elementOf(slice reflect.Type) (kind port.Kind, width int) {
