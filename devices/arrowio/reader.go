@@ -16,7 +16,7 @@ import (
 type reader struct {
 	Input []string `option:"input" flag:"input" required:"true" help:"Output folder of an earlier run, or files in one."`
 	Data  []string `option:"data" help:"Descriptor of an output to replay. By default all but summaries."`
-	Loop  uint32   `option:"loop" flag:"loop" default:"1" help:"Times that the input is read in all."`
+	Loop  int32    `option:"loop" flag:"loop" default:"1" help:"Read the input this many times in all; -1 reads it until the run is stopped."`
 	Out   []dpl.AnyOutput
 
 	survey *survey
@@ -25,9 +25,11 @@ type reader struct {
 	latest  *replay
 }
 
+const forever = -1
+
 func (r *reader) Declare() (err error) {
-	if r.Loop == 0 {
-		return &port.OptionError{Option: "loop", Reason: "it must be at least 1"}
+	if r.Loop < 1 && r.Loop != forever {
+		return &port.OptionError{Option: "loop", Reason: "it must be at least 1, or -1 for no end"}
 	}
 	if r.survey, err = surveyInputs(r.Input); err != nil {
 		return &port.OptionError{Option: "input", Reason: err.Error()}
@@ -121,6 +123,7 @@ type replay struct {
 	*reader
 	// begun counts the recordings that were begun, over all loops.
 	begun   int
+	sentAny bool
 	current *recording
 	// timeframeFiles and timeframes are what is left of the current recording and of its current file.
 	timeframeFiles []string
@@ -167,7 +170,7 @@ func (r *replay) next(tf *dpl.Timeframe) (saved timeframe, ok bool) {
 			if r.timeframeFiles = r.timeframeFiles[1:]; err != nil {
 				r.badInput(tf, err)
 			}
-		case r.begun < int(r.Loop)*len(r.survey.recordings):
+		case r.begun < len(r.survey.recordings) || r.sentAny && (r.Loop == forever || r.begun < int(r.Loop)*len(r.survey.recordings)):
 			r.begin(tf)
 		default:
 			return saved, false
@@ -211,7 +214,7 @@ func (r *replay) begin(tf *dpl.Timeframe) {
 }
 
 func (r *replay) send(ctx context.Context, tf *dpl.Timeframe, saved timeframe) error {
-	tf.Identity = saved.identity
+	tf.Identity, r.sentAny = saved.identity, true
 	tf.AddTriggers(saved.triggers...)
 	if saved.status == "damaged" {
 		tf.Damage(errors.New("it was damaged when it was saved: " + saved.cause))

@@ -40,6 +40,7 @@ func wantClusters(t *testing.T, want []int, options ...string) (badInputs, notes
 func TestChoiceOfInput(t *testing.T) {
 	dir, other := saveClusters(t, 1, 0, 3), saveClusters(t, 4)
 	wantClusters(t, []int{1, 0, 3, 4, 1, 0, 3, 4}, "input="+dir+"/", "input="+other, "loop=2", "data=TPC/*")
+	wantClusters(t, nil, "input="+saveClusters(t), "loop=-1")
 	if bad, _ := wantClusters(t, []int{0, 3}, "input="+dir+"/clusters-000002.arrow", "input="+dir+"/clusters-000003.arrow"); bad != "" {
 		t.Error(bad)
 	}
