@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -80,6 +81,8 @@ func (f *simulateFlags) config() (config sim.Config, err error) {
 // simulate fills a folder, and prints its progress and a summary.
 func simulate(ctx context.Context, folder *sim.Folder, config *sim.Config, timeframes int) error {
 	const reportEvery = 5 * time.Second
+	// The heap is large and has hardly any pointers, so collecting it often costs little.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	var totals sim.Totals
 	start := time.Now()
 	for number, reported := 1, start; number <= timeframes; number++ {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -241,4 +242,32 @@ func FuzzReader(f *testing.F) {
 			t.Fatalf("a file gives %q and a pipe %q", seeking, piped)
 		}
 	})
+}
+
+// BenchmarkRead reads a cached file into memory that is reused, with blocks of pp and Pb-Pb sizes.
+func BenchmarkRead(b *testing.B) {
+	for _, size := range []int{1 << 10, 96 << 10} {
+		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
+			file, path := marshal(b, 1, slices.Repeat([]string{strings.Repeat("p", size)}, 1440)...), filepath.Join(b.TempDir(), "run.tf")
+			if err := os.WriteFile(path, file, 0o666); err != nil {
+				b.Fatal(err)
+			}
+			b.SetBytes(int64(len(file)))
+			for b.Loop() {
+				r, err := Open(path)
+				if err != nil {
+					b.Fatal(err)
+				}
+				_, err = r.NextTimeframe()
+				for at, n := 0, 0; err == nil; at += n {
+					if _, err = r.NextBlock(); err == nil {
+						n, err = r.Read(file[at:])
+					}
+				}
+				if !errors.Is(err, io.EOF) || r.Close() != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }
