@@ -1,42 +1,33 @@
 package cluster
 
-import "github.com/driftline-dpl/driftline/devices/tpc/zs"
-
 const (
 	batchSize = 64
-	// batchRoom takes a full line on top of a batch that is one short, and a last whole vector.
-	batchRoom = batchSize + zs.Columns/2 + 8
+	batchRoom = batchSize + 8 // for a last whole vector
 )
 
-// A batch collects peaks from several lines, so that the vector path can measure eight at a time.
+// A batch carries peaks from the vector kernel that sums two at a time to the one that measures eight.
 type batch struct {
-	peaks  int
-	places [batchRoom]place
-	cells  [batchRoom]cell
-	bins   [batchRoom]int32
 	// sums holds five moments of each peak, each still in four parts. The counts of shared members
 	// ride in the high bits of the charge.
 	sums [5][batchRoom][4]int32
 
 	timeFlags, padWidths, charges [batchRoom]uint32 // the fields of the records
+
+	places [batchRoom]place
+	cells  [batchRoom]cell
 }
 
-// sumLater is [ring.sum] for the vector path. The clusters appear by the next flush.
-func (r *ring) sumLater(lines *[5]*line, bin int) {
-	sumVector(r, lines, bin)
-	if r.batch.peaks >= batchSize {
-		r.flush()
+// sumInBatches is [pipeline.sum] for the vector path. The peaks must be part of the queue, whose
+// capacity lets the kernels read past their end.
+func (p *pipeline) sumInBatches(peaks []spot) {
+	b := &p.batch
+	for len(peaks) > 0 {
+		n := min(len(peaks), batchSize)
+		sumVector(p, peaks[:n])
+		measureVector(p, peaks[:n])
+		for i, at := range b.places[:n] {
+			p.keep(at, record{b.timeFlags[i], b.padWidths[i], b.charges[i]})
+		}
+		peaks = peaks[n:]
 	}
-}
-
-func (r *ring) flush() {
-	b := &r.batch
-	if b.peaks == 0 {
-		return
-	}
-	measureVector(r)
-	for i, at := range b.places[:b.peaks] {
-		r.keep(at, record{b.timeFlags[i], b.padWidths[i], b.charges[i]})
-	}
-	b.peaks = 0
 }

@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -47,7 +48,7 @@ func New(config Config) (*Finder, error) {
 		f.workers = append(f.workers, &worker{
 			settings: &f.settings,
 			decoder:  zs.NewDecoder(config.Wiring, config.Plain),
-			ring:     newRing(f.settings.cuts(), zs.HasVector() && !config.Plain),
+			pipeline: newPipeline(&f.settings, zs.HasVector() && !config.Plain),
 		})
 	}
 	// With spare results, threads go on while an earlier region is still in work.
@@ -56,7 +57,7 @@ func New(config Config) (*Finder, error) {
 }
 
 // Vector reports whether the finder runs the AVX2 path.
-func (f *Finder) Vector() bool { return f.workers[0].ring.vector }
+func (f *Finder) Vector() bool { return f.workers[0].pipeline.vector }
 
 // Index sorts a timeframe's pages for [Finder.Run]. Its count of samples bounds the rows of both tables.
 func (f *Finder) Index(payloads []zs.Payload, firstOrbit uint32) *zs.Index {
@@ -66,6 +67,9 @@ func (f *Finder) Index(payloads []zs.Payload, firstOrbit uint32) *zs.Index {
 // Run writes a timeframe's clusters to out. Damaged pages are no error: afterwards, the index has
 // the faults and the triggers. Link-based data without a wiring map gives [zs.ErrNoWiring].
 func (f *Finder) Run(ctx context.Context, index *zs.Index, out Output) error {
+	if got, want := index.Window().LastBin, f.settings.LastBin(); got != want {
+		return fmt.Errorf("the index ends with time bin %d, but the finder's settings with %d", got, want)
+	}
 	assumed := f.settings.examinedSpans(index.EndBin())
 	if err := f.pass(ctx, index, assumed, out); err != nil {
 		return err

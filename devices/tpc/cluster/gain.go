@@ -61,6 +61,15 @@ func parseGain(source io.Reader) (*Gain, error) {
 // factors gives the gain of each column of a region.
 type factors [zs.Columns]float32
 
+// cell returns the cell of a sample, whose amplitude is in quarter ADC counts. Nil factors are all 1.
+func (f *factors) cell(column, amplitude uint16) cell {
+	charge := perADC / 4 * int32(amplitude)
+	if f != nil {
+		charge = min(maxCharge, int32(float32(charge)*f[column%zs.Columns]))
+	}
+	return cellOf(charge)
+}
+
 func (g *Gain) factors() []factors {
 	byCRU := make([]factors, geometry.CRUs)
 	for sector := range g {

@@ -151,21 +151,25 @@ cells:
 	VZEROUPPER
 	RET
 
-// func denseCandidatesVector(r *ring, lines *[3]*line)
+// func searchDenseVector(p *pipeline, start int32, candidates []spot) int
 // Requires: AVX, AVX2, BMI, POPCNT
-TEXT ·denseCandidatesVector(SB), NOSPLIT, $0-16
-	MOVQ       r+0(FP), AX
-	MOVQ       lines+8(FP), CX
-	MOVQ       (CX), DX
-	MOVQ       8(CX), BX
-	MOVQ       16(CX), CX
-	XORQ       SI, SI
-	LEAQ       6144(BX), DI
+TEXT ·searchDenseVector(SB), NOSPLIT, $256-48
+	MOVQ       p+0(FP), AX
+	MOVL       start+8(FP), CX
+	MOVQ       19272(AX), DX
+	MOVL       CX, BX
+	SHRL       $0x0b, BX
+	ANDL       $0x000007ff, CX
+	MOVQ       -8(DX)(BX*8), CX
+	MOVQ       (DX)(BX*8), SI
+	MOVQ       8(DX)(BX*8), DX
+	XORQ       BX, BX
+	XORQ       DI, DI
 	VMOVDQU    constant1<>+0(SB), Y0
 	VPXOR      Y1, Y1, Y1
-	VMOVDQU    (DX)(SI*2), Y2
-	VMOVDQU    (BX)(SI*2), Y3
-	VMOVDQU    (CX)(SI*2), Y4
+	VMOVDQU    (CX)(BX*2), Y2
+	VMOVDQU    (SI)(BX*2), Y3
+	VMOVDQU    (DX)(BX*2), Y4
 	VPMAXSW    Y4, Y2, Y5
 	VPMAXSW    Y3, Y5, Y5
 	VPERM2I128 $0x21, Y5, Y1, Y6
@@ -174,13 +178,13 @@ columns:
 	VPALIGNR   $0x0e, Y6, Y5, Y6
 	VPMAXSW    Y2, Y6, Y2
 	VPCMPGTW   Y3, Y2, Y7
-	VPMAXSW    (AX)(SI*2), Y4, Y10
+	VPMAXSW    (AX)(BX*2), Y4, Y10
 	VPAND      Y0, Y3, Y2
-	VPADDW     8192(AX)(SI*2), Y2, Y2
-	VMOVDQU    Y2, 8192(AX)(SI*2)
-	VMOVDQU    32(DX)(SI*2), Y6
-	VMOVDQU    32(BX)(SI*2), Y4
-	VMOVDQU    32(CX)(SI*2), Y2
+	VPADDW     8192(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8192(AX)(BX*2)
+	VMOVDQU    32(CX)(BX*2), Y6
+	VMOVDQU    32(SI)(BX*2), Y4
+	VMOVDQU    32(DX)(BX*2), Y2
 	VPMAXSW    Y2, Y6, Y8
 	VPMAXSW    Y4, Y8, Y8
 	VPERM2I128 $0x21, Y8, Y5, Y9
@@ -191,13 +195,13 @@ columns:
 	VPALIGNR   $0x0e, Y9, Y8, Y3
 	VPMAXSW    Y6, Y3, Y3
 	VPCMPGTW   Y4, Y3, Y10
-	VPMAXSW    32(AX)(SI*2), Y2, Y11
+	VPMAXSW    32(AX)(BX*2), Y2, Y11
 	VPAND      Y0, Y4, Y2
-	VPADDW     8224(AX)(SI*2), Y2, Y2
-	VMOVDQU    Y2, 8224(AX)(SI*2)
-	VMOVDQU    64(DX)(SI*2), Y3
-	VMOVDQU    64(BX)(SI*2), Y5
-	VMOVDQU    64(CX)(SI*2), Y2
+	VPADDW     8224(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8224(AX)(BX*2)
+	VMOVDQU    64(CX)(BX*2), Y3
+	VMOVDQU    64(SI)(BX*2), Y5
+	VMOVDQU    64(DX)(BX*2), Y2
 	VPMAXSW    Y2, Y3, Y6
 	VPMAXSW    Y5, Y6, Y6
 	VPERM2I128 $0x21, Y6, Y8, Y9
@@ -208,13 +212,13 @@ columns:
 	VPALIGNR   $0x0e, Y9, Y6, Y4
 	VPMAXSW    Y3, Y4, Y3
 	VPCMPGTW   Y5, Y3, Y11
-	VPMAXSW    64(AX)(SI*2), Y2, Y12
+	VPMAXSW    64(AX)(BX*2), Y2, Y12
 	VPAND      Y0, Y5, Y2
-	VPADDW     8256(AX)(SI*2), Y2, Y2
-	VMOVDQU    Y2, 8256(AX)(SI*2)
-	VMOVDQU    96(DX)(SI*2), Y3
-	VMOVDQU    96(BX)(SI*2), Y9
-	VMOVDQU    96(CX)(SI*2), Y2
+	VPADDW     8256(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8256(AX)(BX*2)
+	VMOVDQU    96(CX)(BX*2), Y3
+	VMOVDQU    96(SI)(BX*2), Y9
+	VMOVDQU    96(DX)(BX*2), Y2
 	VPMAXSW    Y2, Y3, Y4
 	VPMAXSW    Y9, Y4, Y10
 	VPERM2I128 $0x21, Y10, Y6, Y4
@@ -225,13 +229,13 @@ columns:
 	VPALIGNR   $0x0e, Y4, Y10, Y4
 	VPMAXSW    Y3, Y4, Y3
 	VPCMPGTW   Y9, Y3, Y12
-	VPMAXSW    96(AX)(SI*2), Y2, Y13
+	VPMAXSW    96(AX)(BX*2), Y2, Y13
 	VPAND      Y0, Y9, Y2
-	VPADDW     8288(AX)(SI*2), Y2, Y2
-	VMOVDQU    Y2, 8288(AX)(SI*2)
-	VMOVDQU    128(DX)(SI*2), Y2
-	VMOVDQU    128(BX)(SI*2), Y3
-	VMOVDQU    128(CX)(SI*2), Y4
+	VPADDW     8288(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8288(AX)(BX*2)
+	VMOVDQU    128(CX)(BX*2), Y2
+	VMOVDQU    128(SI)(BX*2), Y3
+	VMOVDQU    128(DX)(BX*2), Y4
 	VPMAXSW    Y4, Y2, Y5
 	VPMAXSW    Y3, Y5, Y5
 	VPERM2I128 $0x21, Y5, Y10, Y6
@@ -242,90 +246,104 @@ columns:
 	VPACKSSWB  Y8, Y7, Y7
 	VPERMQ     $0xd8, Y7, Y7
 	VPMOVMSKB  Y7, R8
-	VMOVDQU    Y1, 4096(BX)(SI*1)
+	MOVL       R8, (SP)(DI*8)
+	VMOVDQU    Y1, 4096(SI)(BX*1)
 	VPACKSSWB  Y9, Y11, Y7
 	VPERMQ     $0xd8, Y7, Y7
-	VPMOVMSKB  Y7, R9
-	VMOVDQU    Y1, 4128(BX)(SI*1)
-	SHLQ       $0x20, R9
-	ORQ        R9, R8
-	MOVQ       DI, R9
-	POPCNTQ    R8, R10
-	LEAQ       (DI)(R10*2), DI
+	VPMOVMSKB  Y7, R8
+	MOVL       R8, 4(SP)(DI*8)
+	VMOVDQU    Y1, 4128(SI)(BX*1)
+	INCQ       DI
+	ADDQ       $0x40, BX
+	CMPQ       BX, 19216(AX)
+	JLT        columns
+	MOVQ       candidates_base+16(FP), AX
+	MOVL       start+8(FP), CX
+	XORQ       DX, DX
+	XORQ       BX, BX
+
+words:
+	MOVQ    (SP)(BX*8), SI
+	LEAQ    (AX)(DX*4), R8
+	POPCNTQ SI, R9
+	ADDQ    R9, DX
 
 bits:
-	TZCNTQ R8, R10
-	ADDQ   SI, R10
-	MOVW   R10, (R9)
-	BLSRQ  R8, R8
-	TZCNTQ R8, R10
-	ADDQ   SI, R10
-	MOVW   R10, 2(R9)
-	BLSRQ  R8, R8
-	TZCNTQ R8, R10
-	ADDQ   SI, R10
-	MOVW   R10, 4(R9)
-	BLSRQ  R8, R8
-	TZCNTQ R8, R10
-	ADDQ   SI, R10
-	MOVW   R10, 6(R9)
-	BLSRQ  R8, R8
-	LEAQ   8(R9), R9
+	TZCNTQ SI, R9
+	ADDL   CX, R9
+	MOVL   R9, (R8)
+	BLSRQ  SI, SI
+	TZCNTQ SI, R9
+	ADDL   CX, R9
+	MOVL   R9, 4(R8)
+	BLSRQ  SI, SI
+	TZCNTQ SI, R9
+	ADDL   CX, R9
+	MOVL   R9, 8(R8)
+	BLSRQ  SI, SI
+	TZCNTQ SI, R9
+	ADDL   CX, R9
+	MOVL   R9, 12(R8)
+	BLSRQ  SI, SI
+	LEAQ   16(R8), R8
 	JNZ    bits
-	ADDQ   $0x40, SI
-	CMPQ   SI, 12304(AX)
-	JLT    columns
-	SUBQ   BX, DI
-	SUBQ   $0x00001800, DI
-	SHRQ   $0x01, DI
-	MOVQ   DI, 8192(BX)
+	ADDL   $0x40, CX
+	INCQ   BX
+	CMPQ   BX, DI
+	JLT    words
+	MOVQ   DX, ret+40(FP)
 	VZEROUPPER
 	RET
 
-// func keepPeaksVector(r *ring, lines *[7]*line)
+// func keepPeaksVector(p *pipeline, candidates []spot, peaks []spot) int
 // Requires: AVX, AVX2, CMOV
-TEXT ·keepPeaksVector(SB), NOSPLIT, $8-16
-	MOVQ    r+0(FP), AX
-	MOVLQZX 12340(AX), CX
-	IMUL3Q  $0x01010102, CX, CX
-	MOVLQZX 12336(AX), AX
-	MOVQ    AX, (SP)
-	MOVQ    lines+8(FP), AX
-	MOVQ    (AX), DX
-	MOVQ    8(AX), BX
-	MOVQ    16(AX), SI
-	MOVQ    24(AX), DI
-	MOVQ    32(AX), R8
-	MOVQ    40(AX), R9
-	MOVQ    48(AX), AX
+TEXT ·keepPeaksVector(SB), NOSPLIT, $0-64
+	MOVQ    p+0(FP), AX
+	MOVQ    19272(AX), CX
+	MOVQ    peaks_base+32(FP), DX
+	MOVLQZX 19252(AX), BX
+	IMUL3Q  $0x01010102, BX, BX
+	MOVLQZX 19248(AX), AX
 	VMOVDQU constant2<>+0(SB), Y0
-	XORQ    R10, R10
-	XORQ    R11, R11
+	XORQ    SI, SI
+	MOVQ    candidates_base+8(FP), DI
+	XORQ    R8, R8
+	JMP     test
 
-candidate:
-	MOVWLZX 6144(DI)(R10*2), R12
-	MOVW    R12, 6144(DI)(R11*2)
+next:
+	MOVL (DI)(R8*4), R9
+	MOVL R9, (DX)(SI*4)
+	MOVL R9, R10
+	SHRL $0x0b, R10
+	ANDL $0x000007ff, R9
+	MOVQ (CX)(R10*8), R11
 
 	// The highest cell that is a valley.
-	MOVWLZX        (DI)(R12*2), R13
-	ANDL           $0x00007fff, R13
-	SHRL           $0x01, R13
-	MOVQ           R13, R14
-	IMULQ          CX, R14
-	SHRQ           $0x20, R14
-	CMPQ           R14, (SP)
-	CMOVQLT        (SP), R14
-	SUBQ           R14, R13
-	LEAQ           -1(R13)(R13*1), R13
-	VMOVD          R13, X1
+	MOVWLZX        (R11)(R9*2), R12
+	ANDL           $0x00007fff, R12
+	SHRL           $0x01, R12
+	MOVQ           R12, R13
+	IMULQ          BX, R13
+	SHRQ           $0x20, R13
+	CMPQ           R13, AX
+	CMOVQLT        AX, R13
+	SUBQ           R13, R12
+	LEAQ           -1(R12)(R12*1), R12
+	VMOVD          R12, X1
 	VPBROADCASTW   X1, Y1
-	VBROADCASTI128 -4(DI)(R12*2), Y2
-	VBROADCASTI128 -4(SI)(R12*2), Y3
-	VINSERTI128    $0x01, -4(R8)(R12*2), Y3, Y3
-	VBROADCASTI128 -4(BX)(R12*2), Y4
-	VINSERTI128    $0x01, -4(R9)(R12*2), Y4, Y4
-	VBROADCASTI128 -4(DX)(R12*2), Y5
-	VINSERTI128    $0x01, -4(AX)(R12*2), Y5, Y5
+	VBROADCASTI128 -4(R11)(R9*2), Y2
+	MOVQ           -8(CX)(R10*8), R12
+	MOVQ           8(CX)(R10*8), R13
+	VBROADCASTI128 -4(R12)(R9*2), Y3
+	VINSERTI128    $0x01, -4(R13)(R9*2), Y3, Y3
+	MOVQ           -16(CX)(R10*8), R12
+	MOVQ           16(CX)(R10*8), R13
+	VBROADCASTI128 -4(R12)(R9*2), Y4
+	VINSERTI128    $0x01, -4(R13)(R9*2), Y4, Y4
+	MOVQ           -24(CX)(R10*8), R12
+	MOVQ           24(CX)(R10*8), R10
+	VBROADCASTI128 -4(R12)(R9*2), Y5
+	VINSERTI128    $0x01, -4(R10)(R9*2), Y5, Y5
 	VPMAXUW        Y4, Y3, Y6
 	VPCMPGTW       Y1, Y4, Y4
 	VPSHUFB        Y0, Y4, Y4
@@ -338,16 +356,18 @@ candidate:
 	VPSHUFB        Y0, Y1, Y1
 	VPAND          Y1, Y2, Y1
 	VPMAXUW        Y1, Y3, Y1
-	VPBROADCASTW   (DI)(R12*2), Y2
+	VPBROADCASTW   (R11)(R9*2), Y2
 	VPSUBUSW       Y2, Y1, Y1
-	XORL           R14, R14
+	XORL           R13, R13
 	VPTEST         Y1, Y1
-	SETEQ          R14
-	ADDQ           R14, R11
-	INCQ           R10
-	CMPQ           R10, 8192(DI)
-	JLT            candidate
-	MOVQ           R11, 8192(DI)
+	SETEQ          R13
+	ADDQ           R13, SI
+	ADDQ           $0x01, R8
+
+test:
+	CMPQ R8, candidates_len+16(FP)
+	JLT  next
+	MOVQ SI, ret+56(FP)
 	VZEROUPPER
 	RET
 
@@ -357,61 +377,65 @@ DATA constant2<>+16(SB)/8, $0x0706050403020302
 DATA constant2<>+24(SB)/8, $0x8080808080800706
 GLOBL constant2<>(SB), RODATA|NOPTR, $32
 
-// func voteVector(r *ring, lines *[5]*line)
+// func voteVector(p *pipeline, peaks []spot)
 // Requires: AVX
-TEXT ·voteVector(SB), NOSPLIT, $0-16
-	MOVQ    r+0(FP), AX
-	MOVQ    lines+8(FP), CX
-	MOVQ    (CX), DX
-	MOVQ    8(CX), BX
-	MOVQ    16(CX), SI
-	MOVQ    24(CX), DI
-	MOVQ    32(CX), CX
+TEXT ·voteVector(SB), NOSPLIT, $0-32
+	MOVQ    p+0(FP), AX
+	MOVQ    19272(AX), CX
 	VMOVDQU constant3<>+0(SB), X0
 	VMOVDQU constant4<>+0(SB), X1
 	VMOVDQU constant5<>+0(SB), X2
-	XORQ    R8, R8
+	MOVQ    peaks_base+8(FP), DX
+	XORQ    BX, BX
 	JMP     test
 
-peak:
-	MOVWLZX 6144(SI)(R8*2), R9
-	VMOVDQU 4092(AX)(R9*2), X3
+next:
+	MOVL    (DX)(BX*4), SI
+	MOVL    SI, DI
+	SHRL    $0x0b, DI
+	ANDL    $0x000007ff, SI
+	VMOVDQU 4092(AX)(SI*2), X3
 
 	// A bridge is -1, so subtracting it is an outer vote.
-	VMOVDQU  -4(BX)(R9*2), X4
+	MOVQ     -8(CX)(DI*8), R8
+	VMOVDQU  -4(R8)(SI*2), X4
 	VPCMPGTW X3, X4, X4
-	VMOVQ    4094(BX)(R9*1), X5
+	VMOVQ    4094(R8)(SI*1), X5
 	VPADDB   X2, X5, X5
 	VPSHUFB  X1, X4, X6
 	VPSUBB   X6, X5, X5
-	VMOVQ    X5, 4094(BX)(R9*1)
-	VMOVQ    4094(DX)(R9*1), X5
+	VMOVQ    X5, 4094(R8)(SI*1)
+	MOVQ     -16(CX)(DI*8), R8
+	VMOVQ    4094(R8)(SI*1), X5
 	VPSHUFB  X0, X4, X4
 	VPSUBB   X4, X5, X5
-	VMOVQ    X5, 4094(DX)(R9*1)
-	VMOVDQU  -4(SI)(R9*2), X4
+	VMOVQ    X5, 4094(R8)(SI*1)
+	MOVQ     (CX)(DI*8), R8
+	VMOVDQU  -4(R8)(SI*2), X4
 	VPCMPGTW X3, X4, X4
-	VMOVQ    4094(SI)(R9*1), X5
+	VMOVQ    4094(R8)(SI*1), X5
 	VPADDB   X2, X5, X5
 	VPSHUFB  X1, X4, X4
 	VPSUBB   X4, X5, X5
-	VMOVQ    X5, 4094(SI)(R9*1)
-	VMOVDQU  -4(DI)(R9*2), X4
+	VMOVQ    X5, 4094(R8)(SI*1)
+	MOVQ     8(CX)(DI*8), R8
+	VMOVDQU  -4(R8)(SI*2), X4
 	VPCMPGTW X3, X4, X3
-	VMOVQ    4094(DI)(R9*1), X4
+	VMOVQ    4094(R8)(SI*1), X4
 	VPADDB   X2, X4, X4
 	VPSHUFB  X1, X3, X5
 	VPSUBB   X5, X4, X4
-	VMOVQ    X4, 4094(DI)(R9*1)
-	VMOVQ    4094(CX)(R9*1), X4
+	VMOVQ    X4, 4094(R8)(SI*1)
+	MOVQ     16(CX)(DI*8), DI
+	VMOVQ    4094(DI)(SI*1), X4
 	VPSHUFB  X0, X3, X3
 	VPSUBB   X3, X4, X4
-	VMOVQ    X4, 4094(CX)(R9*1)
-	INCQ     R8
+	VMOVQ    X4, 4094(DI)(SI*1)
+	ADDQ     $0x01, BX
 
 test:
-	CMPQ R8, 8192(SI)
-	JLT  peak
+	CMPQ BX, peaks_len+16(FP)
+	JLT  next
 	VZEROUPPER
 	RET
 
@@ -433,153 +457,174 @@ DATA constant5<>+16(SB)/8, $0x0000000010101000
 DATA constant5<>+24(SB)/8, $0x0000000010101000
 GLOBL constant5<>(SB), RODATA|NOPTR, $32
 
-// func sumVector(r *ring, lines *[5]*line, bin int)
-// Requires: AVX, AVX2
-TEXT ·sumVector(SB), NOSPLIT, $0-24
-	MOVQ         r+0(FP), AX
-	MOVQ         lines+8(FP), CX
-	MOVQ         (CX), DX
-	MOVQ         8(CX), BX
-	MOVQ         16(CX), SI
-	MOVQ         24(CX), DI
-	MOVQ         32(CX), CX
-	MOVQ         16744(AX), R9
-	MOVQ         8192(SI), R8
-	ADDQ         R8, 16744(AX)
-	MOVWLZX      6142(SI)(R8*2), R10
-	MOVW         R10, 6144(SI)(R8*2)
-	XORQ         R8, R8
-	VPBROADCASTW 12316(AX), Y0
+// func sumVector(p *pipeline, peaks []spot)
+// Requires: AVX, AVX2, CMOV
+TEXT ·sumVector(SB), NOSPLIT, $0-32
+	MOVQ         p+0(FP), AX
+	MOVQ         19272(AX), CX
+	MOVQ         19200(AX), DX
+	VPBROADCASTW 19228(AX), Y0
 	VPADDW       constant1<>+0(SB), Y0, Y0
-	VPBROADCASTD bin+16(FP), X1
+	MOVQ         peaks_base+8(FP), BX
+	XORQ         SI, SI
+	JMP          test
 
-pair:
-	MOVWLZX        6144(SI)(R8*2), R10
-	MOVQ           12288(AX), R11
-	MOVWLZX        (R11)(R10*2), R11
-	MOVW           R11, 16752(AX)(R9*2)
-	MOVWLZX        (SI)(R10*2), R11
-	MOVW           R11, 18944(AX)(R9*2)
-	MOVWLZX        6146(SI)(R8*2), R11
-	MOVQ           12288(AX), R12
-	MOVWLZX        (R12)(R11*2), R12
-	MOVW           R12, 16754(AX)(R9*2)
-	MOVWLZX        (SI)(R11*2), R12
-	MOVW           R12, 18946(AX)(R9*2)
-	VMOVQ          X1, 21136(AX)(R9*4)
-	VPBROADCASTQ   4094(DX)(R10*1), Y2
-	VPBROADCASTQ   4094(BX)(R10*1), Y3
-	VPBLENDD       $0x0c, Y3, Y2, Y2
-	VPBROADCASTQ   4094(DX)(R11*1), Y3
-	VPBLENDD       $0x30, Y3, Y2, Y2
-	VPBROADCASTQ   4094(BX)(R11*1), Y3
-	VPBLENDD       $0xc0, Y3, Y2, Y2
-	VPSHUFB        constant6<>+0(SB), Y2, Y3
-	VPSHUFB        constant7<>+0(SB), Y2, Y2
-	VPBROADCASTQ   4094(SI)(R10*1), Y4
-	VPBROADCASTQ   4094(DI)(R10*1), Y5
-	VPBLENDD       $0x0c, Y5, Y4, Y4
-	VPBROADCASTQ   4094(SI)(R11*1), Y5
-	VPBLENDD       $0x30, Y5, Y4, Y4
-	VPBROADCASTQ   4094(DI)(R11*1), Y5
-	VPBLENDD       $0xc0, Y5, Y4, Y4
-	VPSHUFB        constant8<>+0(SB), Y4, Y5
-	VPOR           Y5, Y3, Y3
-	VPSHUFB        constant9<>+0(SB), Y4, Y4
+next:
+	LEAQ           1(SI), DI
+	CMPQ           DI, peaks_len+16(FP)
+	CMOVQEQ        SI, DI
+	MOVL           (BX)(SI*4), R8
+	MOVL           R8, R9
+	SHRL           $0x0b, R9
+	ANDL           $0x000007ff, R8
+	MOVL           (BX)(DI*4), DI
+	MOVL           DI, R10
+	SHRL           $0x0b, R10
+	ANDL           $0x000007ff, DI
+	MOVWLZX        (DX)(R8*2), R11
+	MOVW           R11, 18912(AX)(SI*2)
+	MOVQ           (CX)(R9*8), R11
+	MOVWLZX        (R11)(R8*2), R11
+	MOVW           R11, 19056(AX)(SI*2)
+	MOVWLZX        (DX)(DI*2), R11
+	MOVW           R11, 18914(AX)(SI*2)
+	MOVQ           (CX)(R10*8), R11
+	MOVWLZX        (R11)(DI*2), R11
+	MOVW           R11, 19058(AX)(SI*2)
+	MOVQ           -16(CX)(R9*8), R11
+	VPBROADCASTQ   4094(R11)(R8*1), Y1
+	MOVQ           -8(CX)(R9*8), R11
+	VPBROADCASTQ   4094(R11)(R8*1), Y2
+	VPBLENDD       $0x0c, Y2, Y1, Y1
+	MOVQ           -16(CX)(R10*8), R11
+	VPBROADCASTQ   4094(R11)(DI*1), Y2
+	VPBLENDD       $0x30, Y2, Y1, Y1
+	MOVQ           -8(CX)(R10*8), R11
+	VPBROADCASTQ   4094(R11)(DI*1), Y2
+	VPBLENDD       $0xc0, Y2, Y1, Y1
+	VPSHUFB        constant6<>+0(SB), Y1, Y2
+	VPSHUFB        constant7<>+0(SB), Y1, Y1
+	MOVQ           (CX)(R9*8), R11
+	VPBROADCASTQ   4094(R11)(R8*1), Y3
+	MOVQ           8(CX)(R9*8), R11
+	VPBROADCASTQ   4094(R11)(R8*1), Y4
+	VPBLENDD       $0x0c, Y4, Y3, Y3
+	MOVQ           (CX)(R10*8), R11
+	VPBROADCASTQ   4094(R11)(DI*1), Y4
+	VPBLENDD       $0x30, Y4, Y3, Y3
+	MOVQ           8(CX)(R10*8), R11
+	VPBROADCASTQ   4094(R11)(DI*1), Y4
+	VPBLENDD       $0xc0, Y4, Y3, Y3
+	VPSHUFB        constant8<>+0(SB), Y3, Y4
 	VPOR           Y4, Y2, Y2
-	VPBROADCASTQ   4094(CX)(R10*1), Y4
-	VPBROADCASTQ   4094(CX)(R11*1), Y5
-	VPBLENDD       $0x30, Y5, Y4, Y4
-	VPSHUFB        constant10<>+0(SB), Y4, Y4
-	VPOR           Y4, Y3, Y3
-	VBROADCASTI128 -4(BX)(R10*2), Y4
-	VINSERTI128    $0x01, -4(BX)(R11*2), Y4, Y4
-	VPSHUFB        constant11<>+0(SB), Y4, Y4
-	VBROADCASTI128 -4(SI)(R10*2), Y5
-	VINSERTI128    $0x01, -4(SI)(R11*2), Y5, Y5
-	VPSHUFB        constant12<>+0(SB), Y5, Y5
-	VBROADCASTI128 -4(DI)(R10*2), Y6
-	VINSERTI128    $0x01, -4(DI)(R11*2), Y6, Y6
-	VPSHUFB        constant13<>+0(SB), Y6, Y6
-	VPBLENDW       $0x18, Y5, Y4, Y7
-	VPBLENDW       $0xe0, Y6, Y7, Y7
-	VBROADCASTI128 -4(DX)(R10*2), Y8
-	VINSERTI128    $0x01, -4(DX)(R11*2), Y8, Y8
-	VPBLENDW       $0x60, Y4, Y8, Y4
-	VPBLENDW       $0x80, Y5, Y4, Y4
-	VBROADCASTI128 -10(CX)(R10*2), Y8
-	VINSERTI128    $0x01, -10(CX)(R11*2), Y8, Y8
-	VPBLENDW       $0x06, Y6, Y8, Y6
-	VPBLENDW       $0x01, Y5, Y6, Y5
-	VPSHUFB        constant14<>+0(SB), Y5, Y5
+	VPSHUFB        constant9<>+0(SB), Y3, Y3
+	VPOR           Y3, Y1, Y1
+	MOVQ           16(CX)(R9*8), R11
+	VPBROADCASTQ   4094(R11)(R8*1), Y3
+	MOVQ           16(CX)(R10*8), R11
+	VPBROADCASTQ   4094(R11)(DI*1), Y4
+	VPBLENDD       $0x30, Y4, Y3, Y3
+	VPSHUFB        constant10<>+0(SB), Y3, Y3
+	VPOR           Y3, Y2, Y2
+	MOVQ           -8(CX)(R9*8), R11
+	MOVQ           -8(CX)(R10*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y3
+	VINSERTI128    $0x01, -4(R12)(DI*2), Y3, Y3
+	VPSHUFB        constant11<>+0(SB), Y3, Y3
+	MOVQ           (CX)(R9*8), R11
+	MOVQ           (CX)(R10*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y4
+	VINSERTI128    $0x01, -4(R12)(DI*2), Y4, Y4
+	VPSHUFB        constant12<>+0(SB), Y4, Y4
+	MOVQ           8(CX)(R9*8), R11
+	MOVQ           8(CX)(R10*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y5
+	VINSERTI128    $0x01, -4(R12)(DI*2), Y5, Y5
+	VPSHUFB        constant13<>+0(SB), Y5, Y5
+	VPBLENDW       $0x18, Y4, Y3, Y6
+	VPBLENDW       $0xe0, Y5, Y6, Y6
+	MOVQ           -16(CX)(R9*8), R11
+	MOVQ           -16(CX)(R10*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y7
+	VINSERTI128    $0x01, -4(R12)(DI*2), Y7, Y7
+	VPBLENDW       $0x60, Y3, Y7, Y3
+	VPBLENDW       $0x80, Y4, Y3, Y3
+	MOVQ           16(CX)(R9*8), R9
+	MOVQ           16(CX)(R10*8), R10
+	VBROADCASTI128 -10(R9)(R8*2), Y7
+	VINSERTI128    $0x01, -10(R10)(DI*2), Y7, Y7
+	VPBLENDW       $0x06, Y5, Y7, Y5
+	VPBLENDW       $0x01, Y4, Y5, Y4
+	VPSHUFB        constant14<>+0(SB), Y4, Y4
 
 	// A share is a product with a reciprocal, which is positive exactly if the cell is shared.
-	VPSRLW   $0x04, Y2, Y2
-	VPOR     constant15<>+0(SB), Y2, Y2
-	VMOVDQU  constant16<>+0(SB), Y6
-	VPSHUFB  Y2, Y6, Y2
-	VPMULHUW Y2, Y7, Y6
+	VPSRLW   $0x04, Y1, Y1
+	VPOR     constant15<>+0(SB), Y1, Y1
+	VMOVDQU  constant16<>+0(SB), Y5
+	VPSHUFB  Y1, Y5, Y1
+	VPMULHUW Y1, Y6, Y5
 
 	// An outer cell that is claimed or cut off gets the top bit in its index, and so a factor of 0.
-	VPCMPGTW   Y6, Y0, Y8
-	VPSHUFB    constant17<>+0(SB), Y8, Y8
-	VPADDUSB   constant18<>+0(SB), Y3, Y3
-	VPOR       Y8, Y3, Y3
-	VMOVDQU    constant19<>+0(SB), Y8
-	VPSHUFB    Y3, Y8, Y8
-	VMOVDQU    constant20<>+0(SB), Y9
-	VPSHUFB    Y3, Y9, Y3
-	VPUNPCKLBW Y3, Y8, Y9
-	VPUNPCKHBW Y3, Y8, Y3
+	VPCMPGTW   Y5, Y0, Y7
+	VPSHUFB    constant17<>+0(SB), Y7, Y7
+	VPADDUSB   constant18<>+0(SB), Y2, Y2
+	VPOR       Y7, Y2, Y2
+	VMOVDQU    constant19<>+0(SB), Y7
+	VPSHUFB    Y2, Y7, Y7
+	VMOVDQU    constant20<>+0(SB), Y8
+	VPSHUFB    Y2, Y8, Y2
+	VPUNPCKLBW Y2, Y7, Y8
+	VPUNPCKHBW Y2, Y7, Y2
+	VPAND      constant21<>+0(SB), Y3, Y3
 	VPAND      constant21<>+0(SB), Y4, Y4
-	VPAND      constant21<>+0(SB), Y5, Y5
-	VPMULHUW   Y9, Y4, Y8
-	VPSRLW     $0x01, Y8, Y8
-	VPMULHUW   Y3, Y5, Y10
-	VPSRLW     $0x01, Y10, Y10
-	VPXOR      Y11, Y11, Y11
-	VPMINSW    Y2, Y7, Y2
-	VPCMPGTW   Y11, Y2, Y2
-	VPAND      constant22<>+0(SB), Y2, Y2
-	VPMINSW    Y9, Y4, Y4
-	VPCMPGTW   Y11, Y4, Y4
-	VPAND      constant23<>+0(SB), Y4, Y4
-	VPADDW     Y4, Y2, Y2
-	VPMINSW    Y3, Y5, Y3
-	VPCMPGTW   Y11, Y3, Y3
+	VPMULHUW   Y8, Y3, Y7
+	VPSRLW     $0x01, Y7, Y7
+	VPMULHUW   Y2, Y4, Y9
+	VPSRLW     $0x01, Y9, Y9
+	VPXOR      Y10, Y10, Y10
+	VPMINSW    Y1, Y6, Y1
+	VPCMPGTW   Y10, Y1, Y1
+	VPAND      constant22<>+0(SB), Y1, Y1
+	VPMINSW    Y8, Y3, Y3
+	VPCMPGTW   Y10, Y3, Y3
 	VPAND      constant23<>+0(SB), Y3, Y3
-	VPADDW     Y3, Y2, Y2
-	VPMADDWD   constant24<>+0(SB), Y2, Y2
+	VPADDW     Y3, Y1, Y1
+	VPMINSW    Y2, Y4, Y2
+	VPCMPGTW   Y10, Y2, Y2
+	VPAND      constant23<>+0(SB), Y2, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDWD   constant24<>+0(SB), Y1, Y1
 
 	// Mirrored cells have equal even moments and opposite odd ones. The peak's own charge is added later.
-	VPADDW   Y10, Y8, Y3
-	VPSUBW   Y10, Y8, Y4
-	LEAQ     (R9)(R9*1), R10
-	VPMADDWD constant25<>+0(SB), Y6, Y5
-	VPMADDWD constant25<>+0(SB), Y3, Y7
-	VPADDD   Y7, Y5, Y5
-	VPADDD   Y2, Y5, Y5
-	VMOVDQU  Y5, 25520(AX)(R10*8)
-	VPMADDWD constant26<>+0(SB), Y6, Y2
-	VPMADDWD constant27<>+0(SB), Y4, Y5
-	VPADDD   Y5, Y2, Y2
-	VMOVDQU  Y2, 43056(AX)(R10*8)
-	VPMADDWD constant28<>+0(SB), Y6, Y2
-	VPMADDWD constant29<>+0(SB), Y4, Y4
-	VPADDD   Y4, Y2, Y2
-	VMOVDQU  Y2, 60592(AX)(R10*8)
-	VPMADDWD constant30<>+0(SB), Y6, Y2
-	VPMADDWD constant31<>+0(SB), Y3, Y4
-	VPADDD   Y4, Y2, Y2
-	VMOVDQU  Y2, 78128(AX)(R10*8)
-	VPMADDWD constant32<>+0(SB), Y6, Y2
-	VPMADDWD constant33<>+0(SB), Y3, Y3
-	VPADDD   Y3, Y2, Y2
-	VMOVDQU  Y2, 95664(AX)(R10*8)
-	ADDQ     $0x02, R9
-	ADDQ     $0x02, R8
-	CMPQ     R8, 8192(SI)
-	JLT      pair
+	VPADDW   Y9, Y7, Y2
+	VPSUBW   Y9, Y7, Y3
+	LEAQ     (SI)(SI*1), DI
+	VPMADDWD constant25<>+0(SB), Y5, Y4
+	VPMADDWD constant25<>+0(SB), Y2, Y6
+	VPADDD   Y6, Y4, Y4
+	VPADDD   Y1, Y4, Y4
+	VMOVDQU  Y4, 12288(AX)(DI*8)
+	VPMADDWD constant26<>+0(SB), Y5, Y1
+	VPMADDWD constant27<>+0(SB), Y3, Y4
+	VPADDD   Y4, Y1, Y1
+	VMOVDQU  Y1, 13440(AX)(DI*8)
+	VPMADDWD constant28<>+0(SB), Y5, Y1
+	VPMADDWD constant29<>+0(SB), Y3, Y3
+	VPADDD   Y3, Y1, Y1
+	VMOVDQU  Y1, 14592(AX)(DI*8)
+	VPMADDWD constant30<>+0(SB), Y5, Y1
+	VPMADDWD constant31<>+0(SB), Y2, Y3
+	VPADDD   Y3, Y1, Y1
+	VMOVDQU  Y1, 15744(AX)(DI*8)
+	VPMADDWD constant32<>+0(SB), Y5, Y1
+	VPMADDWD constant33<>+0(SB), Y2, Y2
+	VPADDD   Y2, Y1, Y1
+	VMOVDQU  Y1, 16896(AX)(DI*8)
+	ADDQ     $0x02, SI
+
+test:
+	CMPQ SI, peaks_len+16(FP)
+	JLT  next
 	VZEROUPPER
 	RET
 
@@ -751,32 +796,33 @@ DATA constant33<>+16(SB)/8, $0x0004000400040004
 DATA constant33<>+24(SB)/8, $0x0000000100010004
 GLOBL constant33<>(SB), RODATA|NOPTR, $32
 
-// func measureVector(r *ring)
+// func measureVector(p *pipeline, peaks []spot)
 // Requires: AVX, AVX2
-TEXT ·measureVector(SB), NOSPLIT, $0-8
-	MOVQ r+0(FP), AX
-	XORQ CX, CX
+TEXT ·measureVector(SB), NOSPLIT, $0-32
+	MOVQ p+0(FP), AX
+	MOVQ peaks_base+8(FP), CX
+	XORQ DX, DX
 
 peaks:
-	LEAQ         (CX)(CX*1), DX
-	VPMOVZXWD    18944(AX)(CX*2), Y0
+	LEAQ         (DX)(DX*1), BX
+	VPMOVZXWD    19056(AX)(DX*2), Y0
 	VPAND        constant34<>+0(SB), Y0, Y0
 	VPSRLD       $0x01, Y0, Y0
 	VMOVDQU      constant35<>+0(SB), Y1
-	VMOVDQU      25520(AX)(DX*8), Y2
-	VPHADDD      25552(AX)(DX*8), Y2, Y2
-	VMOVDQU      25584(AX)(DX*8), Y3
-	VPHADDD      25616(AX)(DX*8), Y3, Y3
+	VMOVDQU      12288(AX)(BX*8), Y2
+	VPHADDD      12320(AX)(BX*8), Y2, Y2
+	VMOVDQU      12352(AX)(BX*8), Y3
+	VPHADDD      12384(AX)(BX*8), Y3, Y3
 	VPHADDD      Y3, Y2, Y2
 	VPERMD       Y2, Y1, Y1
 	VPAND        constant36<>+0(SB), Y1, Y2
 	VPADDD       Y0, Y2, Y2
-	VPBROADCASTD 12332(AX), Y3
+	VPBROADCASTD 19244(AX), Y3
 	VPSRLD       $0x14, Y1, Y4
 	VPAND        constant37<>+0(SB), Y4, Y4
 	VPCMPGTD     Y4, Y3, Y3
 	VPANDN       constant38<>+0(SB), Y3, Y3
-	VPBROADCASTD 12332(AX), Y4
+	VPBROADCASTD 19244(AX), Y4
 	VPSRLD       $0x19, Y1, Y1
 	VPAND        constant37<>+0(SB), Y1, Y1
 	VPCMPGTD     Y1, Y4, Y1
@@ -789,23 +835,23 @@ peaks:
 	VPSRLD       $0x04, Y0, Y5
 	VPSLLD       $0x10, Y2, Y6
 	VPOR         Y6, Y5, Y5
-	VPBROADCASTD 12328(AX), Y6
+	VPBROADCASTD 19240(AX), Y6
 	VPCMPGTD     Y6, Y2, Y2
 	VPAND        Y2, Y5, Y2
 	VMOVDQU      constant35<>+0(SB), Y5
-	VMOVDQU      43056(AX)(DX*8), Y6
-	VPHADDD      43088(AX)(DX*8), Y6, Y6
-	VMOVDQU      43120(AX)(DX*8), Y7
-	VPHADDD      43152(AX)(DX*8), Y7, Y7
+	VMOVDQU      13440(AX)(BX*8), Y6
+	VPHADDD      13472(AX)(BX*8), Y6, Y6
+	VMOVDQU      13504(AX)(BX*8), Y7
+	VPHADDD      13536(AX)(BX*8), Y7, Y7
 	VPHADDD      Y7, Y6, Y6
 	VPERMD       Y6, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VDIVPS       Y3, Y5, Y5
 	VMOVDQU      constant35<>+0(SB), Y6
-	VMOVDQU      78128(AX)(DX*8), Y7
-	VPHADDD      78160(AX)(DX*8), Y7, Y7
-	VMOVDQU      78192(AX)(DX*8), Y8
-	VPHADDD      78224(AX)(DX*8), Y8, Y8
+	VMOVDQU      15744(AX)(BX*8), Y7
+	VPHADDD      15776(AX)(BX*8), Y7, Y7
+	VMOVDQU      15808(AX)(BX*8), Y8
+	VPHADDD      15840(AX)(BX*8), Y8, Y8
 	VPHADDD      Y8, Y7, Y7
 	VPERMD       Y7, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
@@ -816,7 +862,7 @@ peaks:
 	VCMPPS       $0x00, Y4, Y6, Y7
 	VPAND        constant41<>+0(SB), Y7, Y8
 	VPOR         Y8, Y1, Y1
-	VPBROADCASTD 12324(AX), Y8
+	VPBROADCASTD 19236(AX), Y8
 	VPCMPGTD     Y8, Y0, Y8
 	VPANDN       Y7, Y8, Y7
 	VPANDN       Y2, Y7, Y2
@@ -825,19 +871,19 @@ peaks:
 	VPADDD       constant43<>+0(SB), Y6, Y6
 	VPSRLD       $0x01, Y6, Y6
 	VMOVDQU      constant35<>+0(SB), Y7
-	VMOVDQU      60592(AX)(DX*8), Y8
-	VPHADDD      60624(AX)(DX*8), Y8, Y8
-	VMOVDQU      60656(AX)(DX*8), Y9
-	VPHADDD      60688(AX)(DX*8), Y9, Y9
+	VMOVDQU      14592(AX)(BX*8), Y8
+	VPHADDD      14624(AX)(BX*8), Y8, Y8
+	VMOVDQU      14656(AX)(BX*8), Y9
+	VPHADDD      14688(AX)(BX*8), Y9, Y9
 	VPHADDD      Y9, Y8, Y8
 	VPERMD       Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VDIVPS       Y3, Y7, Y7
 	VMOVDQU      constant35<>+0(SB), Y8
-	VMOVDQU      95664(AX)(DX*8), Y9
-	VPHADDD      95696(AX)(DX*8), Y9, Y9
-	VMOVDQU      95728(AX)(DX*8), Y10
-	VPHADDD      95760(AX)(DX*8), Y10, Y10
+	VMOVDQU      16896(AX)(BX*8), Y9
+	VPHADDD      16928(AX)(BX*8), Y9, Y9
+	VMOVDQU      16960(AX)(BX*8), Y10
+	VPHADDD      16992(AX)(BX*8), Y10, Y10
 	VPHADDD      Y10, Y9, Y9
 	VPERMD       Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
@@ -848,7 +894,7 @@ peaks:
 	VCMPPS       $0x00, Y4, Y3, Y8
 	VPAND        constant41<>+0(SB), Y8, Y9
 	VPOR         Y9, Y1, Y1
-	VPBROADCASTD 12320(AX), Y9
+	VPBROADCASTD 19232(AX), Y9
 	VPCMPGTD     Y9, Y0, Y0
 	VPANDN       Y8, Y0, Y0
 	VPANDN       Y2, Y0, Y0
@@ -858,7 +904,7 @@ peaks:
 	VPSRLD       $0x01, Y2, Y2
 
 	// The edge bits become sign bits, which choose the blends.
-	VPMOVSXWD    16752(AX)(CX*2), Y3
+	VPMOVSXWD    18912(AX)(DX*2), Y3
 	VPSLLD       $0x11, Y3, Y8
 	VMINPS       Y4, Y5, Y9
 	VBLENDVPS    Y8, Y9, Y5, Y5
@@ -879,13 +925,16 @@ peaks:
 	VPOR         Y2, Y3, Y2
 	VPSLLD       $0x18, Y6, Y3
 	VPOR         Y3, Y2, Y2
-	VMOVDQU      Y2, 117584(AX)(CX*4)
-	VCVTDQ2PS    21136(AX)(CX*4), Y2
+	VMOVDQU      Y2, 18336(AX)(DX*4)
+	VMOVDQU      (CX)(DX*4), Y2
+	VPSRLD       $0x0b, Y2, Y2
+	VPSUBD       constant40<>+0(SB), Y2, Y2
+	VCVTDQ2PS    Y2, Y2
 	VADDPS       Y2, Y7, Y2
-	VPBROADCASTD 12344(AX), Y3
+	VPBROADCASTD 19256(AX), Y3
 	VCMPPS       $0x01, Y3, Y2, Y4
 	VPANDN       Y0, Y4, Y0
-	VMOVDQU      Y0, 121968(AX)(CX*4)
+	VMOVDQU      Y0, 18624(AX)(DX*4)
 	VSUBPS       Y3, Y2, Y0
 	VMULPS       constant46<>+0(SB), Y0, Y0
 	VCVTTPS2DQ   Y0, Y0
@@ -893,9 +942,9 @@ peaks:
 	VPSRLD       $0x01, Y0, Y0
 	VPAND        constant47<>+0(SB), Y0, Y0
 	VPOR         Y1, Y0, Y0
-	VMOVDQU      Y0, 113200(AX)(CX*4)
-	ADDQ         $0x08, CX
-	CMPQ         CX, 16744(AX)
+	VMOVDQU      Y0, 18048(AX)(DX*4)
+	ADDQ         $0x08, DX
+	CMPQ         DX, peaks_len+16(FP)
 	JLT          peaks
 	VZEROUPPER
 	RET

@@ -24,11 +24,6 @@ const (
 func cellOf(charge int32) cell { return cell(2*charge + 1) }
 func (c cell) charge() int32   { return int32(c &^ candidateMark >> 1) }
 
-// calibrated returns the cell of a sample, whose amplitude is in quarter ADC counts.
-func calibrated(amplitude uint16, gain float32) cell {
-	return cellOf(min(maxCharge, int32(float32(4*int32(amplitude))*gain)))
-}
-
 // Each peak votes for the cells around it. A cell can get at most 4 inner and 8 outer votes.
 const (
 	outerVote = 1
@@ -40,17 +35,20 @@ type line struct {
 	cells [zs.Columns]cell
 	votes [zs.Columns]uint8 // meaningful only where there is a sample
 
-	// maxima holds the columns of the candidates, rising, and later of those that are peaks.
-	// No two touch, so half the columns are enough.
-	maxima [zs.Columns / 2]uint16
-	found  int
-
-	samples  int
-	occupied [zs.Columns]uint16 // the samples' columns, unless the line is dense
-
 	// This starts every line on a cache line, and equal columns of different lines in different cache sets.
-	_ [5*64 - 16]byte
+	_ [5 * 64]byte
 }
+
+// A spot is a cell's position: its line's slot, then its column. Slots are time bins, counted from
+// far enough before bin 0 for every neighbour to have one.
+type spot int32
+
+const columnBits = 11 // of zs.Columns
+
+func startOf(bin int) spot { return spot(bin+margin) << columnBits }
+func (s spot) slot() int   { return int(s >> columnBits) }
+func (s spot) bin() int    { return s.slot() - margin }
+func (s spot) column() int { return int(s & (zs.Columns - 1)) }
 
 // A place describes a column.
 type place uint16

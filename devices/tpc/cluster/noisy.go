@@ -13,8 +13,6 @@ type span struct{ start, end int }
 
 var allTime = span{0, math.MaxInt32}
 
-func (s span) contains(bin int) bool { return s.start <= bin && bin < s.end }
-
 // examinedSpans returns the stretches of time over which pads are judged, for a timeframe whose
 // pages reach endBin. They are the parts of O2's fragments that lie outside the overlaps.
 func (s *Settings) examinedSpans(endBin int) []span {
@@ -60,14 +58,13 @@ func examined(row, pad int) bool {
 type screen struct {
 	end        int // of the examined bins; 0 once they are over
 	countLimit int
-	// window is half the run that makes a pad noisy, so such a run covers a whole window wherever it starts.
+	// window is half the run that makes a pad noisy. The counts are compared whenever that many
+	// lines have been added, so such a run adds that much between two comparisons, wherever it starts.
 	window int
 
-	lines   int // that had samples
-	streak  int // consecutive such lines since the last window
-	lastBin int
-	before  [zs.Columns]uint16 // the counts at the end of the last window
-	alarm   bool
+	lines, linesBefore int
+	countsBefore       [zs.Columns]uint16
+	alarm              bool
 }
 
 func (s *screen) start(settings *Settings, examined span, counts []uint16) {
@@ -76,30 +73,24 @@ func (s *screen) start(settings *Settings, examined span, counts []uint16) {
 	clear(counts)
 }
 
-// note is called when a line with samples has been added to the counts.
-func (s *screen) note(bin int, counts []uint16) {
+// note is called when further lines have been counted, and with them all bins before end.
+func (s *screen) note(lines, end int, counts []uint16) {
 	if s.end == 0 {
 		return
 	}
-	if bin >= s.end {
-		s.finish(counts)
-		return
-	}
-	if bin != s.lastBin+1 {
-		s.streak = 0
-	}
-	s.lines, s.streak, s.lastBin = s.lines+1, s.streak+1, bin
-	if s.streak < s.window {
-		return
-	}
-	before := s.before[:len(counts)]
-	for i, count := range counts {
-		if int(count-before[i]) >= s.window {
-			s.alarm = true
+	if s.lines += lines; s.lines-s.linesBefore >= s.window {
+		before, window := s.countsBefore[:len(counts)], uint16(s.window)
+		for i, count := range counts {
+			if count-before[i] >= window {
+				s.alarm = true
+			}
 		}
+		copy(before, counts)
+		s.linesBefore = s.lines
 	}
-	copy(before, counts)
-	s.streak = 0
+	if end >= s.end {
+		s.finish(counts)
+	}
 }
 
 func (s *screen) finish(counts []uint16) {
@@ -152,13 +143,9 @@ func (w *worker) findNoisy(region int, spans []span) []noisyEpoch {
 }
 
 func (w *worker) observe(run *zs.Run) {
-	bin, gain := int32(run.Bin), w.ring.gain
+	bin, gain := int32(run.Bin), w.pipeline.gain
 	for i, column := range run.Columns {
-		charge := 4 * int32(run.Amplitudes[i])
-		if gain != nil {
-			charge = calibrated(run.Amplitudes[i], gain[column%zs.Columns]).charge()
-		}
-		if charge > 0 {
+		if charge := gain.cell(column, run.Amplitudes[i]).charge(); charge > 0 {
 			a := &w.activity[column%zs.Columns]
 			length := a.run*int32(one(a.nextBin == bin)) + 1
 			*a = padActivity{a.count + 1, length, max(a.longestRun, length), bin + 1, max(a.maxCharge, charge)}

@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"cmp"
+	"flag"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -14,6 +17,14 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
 )
+
+// The properties are seeded, unless RAPID_SEED or -rapid.seed says otherwise.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", cmp.Or(os.Getenv("RAPID_SEED"), "1")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 var simulatorWiring = geometry.SyntheticWiring()
 
@@ -121,11 +132,12 @@ func TestVectorSharesAreExact(t *testing.T) {
 	if !finder.Vector() {
 		t.Skip("this processor has no vector path")
 	}
-	r, out := finder.workers[0].ring, new(regionResult)
-	r.places, r.out = &regionPlaces[0], out
-	lines := (*[5]*line)(r.order[:])
+	p, out := finder.workers[0].pipeline, new(regionResult)
+	p.places, p.out = &regionPlaces[0], out
 	const column = 30
-	lines[2].maxima[0], lines[2].found = column, 1
+	p.peaks = append(p.peaks, startOf(10)+column)
+	lines := p.lines[startOf(8).slot():][:5]
+	copy(lines, p.free)
 	for peaks := range uint8(9) {
 		for i, l := range lines {
 			for j := range 5 {
@@ -144,9 +156,8 @@ func TestVectorSharesAreExact(t *testing.T) {
 			}
 			lines[2].cells[column] = cellOf(maxCharge) | candidateMark
 			out.reset()
-			r.sum(lines, 10)
-			r.sumLater(lines, 10)
-			r.flush()
+			p.sum(p.peaks)
+			p.sumInBatches(p.peaks)
 			if both := out.clusters[0]; len(both) != 2 || both[0] != both[1] {
 				t.Fatalf("charge %d among %d peaks gives %x", charge, peaks, both)
 			}

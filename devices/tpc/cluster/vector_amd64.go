@@ -4,35 +4,36 @@ package cluster
 
 // The AVX2 kernels. Each has the effect of the plain code that it names.
 
-// scatterVector is [line.scatter], for at least eight samples.
+// scatterVector writes eight samples or more to a dense line.
 //
 //go:noescape
 func scatterVector(l *line, columns, amplitudes []uint16, gain *factors)
 
-// denseCandidatesVector is [ring.listedCandidates] for a line that has no list. It also clears the votes.
+// searchDenseVector is [pipeline.searchListed] for a dense line, and clears its votes.
+// It returns the number of candidates.
 //
 //go:noescape
-func denseCandidatesVector(r *ring, lines *[3]*line)
+func searchDenseVector(p *pipeline, start int32, candidates []spot) int
 
-// keepPeaksVector is [ring.keepPeaks], for at least one candidate.
+// keepPeaksVector is [pipeline.keepPeaks], and returns the number of peaks.
 //
 //go:noescape
-func keepPeaksVector(r *ring, lines *[7]*line)
+func keepPeaksVector(p *pipeline, candidates, peaks []spot) int
 
-// voteVector is [ring.vote].
+// voteVector is [pipeline.vote].
 //
 //go:noescape
-func voteVector(r *ring, lines *[5]*line)
+func voteVector(p *pipeline, peaks []spot)
 
-// sumVector adds the [ring.moments] of at least one peak to the batch.
+// sumVector puts the [pipeline.moments] of one peak or more into the batch.
 //
 //go:noescape
-func sumVector(r *ring, lines *[5]*line, bin int)
+func sumVector(p *pipeline, peaks []spot)
 
-// measureVector is [measure] for the batch, which is not empty.
+// measureVector is [measure] for the same peaks.
 //
 //go:noescape
-func measureVector(r *ring)
+func measureVector(p *pipeline, peaks []spot)
 
 // eraseVector clears the cells of a line.
 //

@@ -11,7 +11,7 @@ import (
 type worker struct {
 	settings *Settings
 	decoder  *zs.Decoder
-	ring     *ring
+	pipeline *pipeline
 	activity [zs.Columns]padActivity
 }
 
@@ -32,8 +32,8 @@ func (w *worker) process(index *zs.Index, job regionJob, out *regionResult) erro
 	}
 	defer w.decoder.Close()
 	_, region := geometry.SplitCRU(job.cru)
-	r := w.ring
-	r.places, r.width, r.gain, r.out = &regionPlaces[region], zs.Width(region), job.gain, out
+	p := w.pipeline
+	p.places, p.width, p.gain, p.out = &regionPlaces[region], zs.Width(region), job.gain, out
 	out.cru = job.cru
 	if w.cluster(region, job); w.decoder.Interrupted() {
 		w.decoder.Load()
@@ -45,25 +45,25 @@ func (w *worker) process(index *zs.Index, job regionJob, out *regionResult) erro
 	return nil
 }
 
-// cluster fills the ring's output, unless the decoder is interrupted.
+// cluster fills the pipeline's output, unless the decoder is interrupted.
 func (w *worker) cluster(region int, job regionJob) {
-	r := w.ring
-	r.out.reset()
+	p := w.pipeline
+	p.out.reset()
 	if len(job.examined) == 0 {
 		w.scan(allTime)
 		return
 	}
 	if len(job.examined) == 1 && !*job.wasNoisy {
-		counts := r.counts[:r.width]
-		r.screen.start(w.settings, job.examined[0], counts)
+		counts := p.counts[:p.width]
+		p.screen.start(w.settings, job.examined[0], counts)
 		w.scan(allTime)
-		r.screen.finish(counts)
-		alarm := r.screen.alarm
-		r.screen.alarm = false
+		p.screen.finish(counts)
+		alarm := p.screen.alarm
+		p.screen.alarm = false
 		if !alarm || w.decoder.Interrupted() {
 			return
 		}
-		r.out.reset()
+		p.out.reset()
 		w.decoder.Rewind(0)
 	}
 
@@ -75,22 +75,22 @@ func (w *worker) cluster(region int, job regionJob) {
 		w.decoder.Load()
 	}
 	for _, epoch := range epochs {
-		r.setNoisy(epoch.columns)
+		p.setNoisy(epoch.columns)
 		w.scan(epoch.span)
 	}
-	r.setNoisy(nil)
+	p.setNoisy(nil)
 	*job.wasNoisy = len(epochs[len(epochs)-1].columns) > 0
 }
 
 // scan makes the clusters whose peaks lie in a span. It gives up if the screen raises an alarm.
 func (w *worker) scan(report span) {
-	r := w.ring
-	r.report = report
+	p := w.pipeline
+	p.report = report
 	w.decoder.Rewind(report.start - margin)
-	for run := w.decoder.Next(); run != nil && run.Bin-margin < report.end && !r.screen.alarm; run = w.decoder.Next() {
-		r.add(run)
+	for run := w.decoder.Next(); run != nil && run.Bin-margin < report.end && !p.screen.alarm; run = w.decoder.Next() {
+		p.add(run)
 	}
-	r.drain()
+	p.drain()
 }
 
 // collectDigits reads the region again, and sorts each bin's samples by column.
@@ -109,7 +109,7 @@ func (w *worker) collectDigits(out *regionResult) {
 		for i, word := range &occupied {
 			for ; word != 0; word &= word - 1 {
 				column := 64*i + bits.TrailingZeros64(word)
-				at := w.ring.places[column]
+				at := w.pipeline.places[column]
 				out.digits[at.row()] = append(out.digits[at.row()], digit{uint32(bin), amplitudes[column], uint8(at.pad())})
 			}
 		}

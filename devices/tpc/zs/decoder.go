@@ -178,6 +178,7 @@ func (r *regionPages) successor(later []page) *page {
 // decode appends a page's samples to out. After a fault, some may have been appended.
 func (d *Decoder) decode(out *buffer, p, next *page) *Fault {
 	start := len(out.columns)
+	out.sealed = len(out.blocks)
 	var fault *Fault
 	switch p.format {
 	case zspage.FormatDense:

@@ -81,12 +81,12 @@ func denseBlock(source *blockBytes, table *linkColumns, columns, amplitudes *blo
 			at++
 		}
 		links |= 1 << (head % 32)
+		var masks [2]uint64
 		for ; groups != 0; groups, at = groups&(groups-1), at+1 {
-			channels := (*[8]uint16)(table[head%32][8*bits.TrailingZeros(groups):])
-			for mask := source[at]; mask != 0; mask, n = mask&(mask-1), n+1 {
-				columns[n] = channels[bits.TrailingZeros8(mask)%8]
-			}
+			group := uint(bits.TrailingZeros(groups))
+			masks[group/8%2] |= uint64(source[at]) << (group % 8 * 8)
 		}
+		n += selectColumns(columns[n:], &table[head%32], masks)
 	}
 	unpack(amplitudes[:n], source[at:], 12)
 	return at + packedSize(n, 12), n, links

@@ -124,6 +124,9 @@ func (x *Index) good(yield func(*page) bool) {
 	}
 }
 
+// Window returns the stretch of time within which all decoded samples lie.
+func (x *Index) Window() Window { return x.window }
+
 // Format returns the timeframe's ZS format, or 0 if it has no data.
 func (x *Index) Format() int { return x.format }
 

@@ -23,6 +23,18 @@ func newLinkColumns(wiring *geometry.Wiring) *[geometry.Regions]linkColumns {
 	return tables
 }
 
+// selectColumns writes the columns of the channels whose bits are set, and returns their number.
+func selectColumns(columns []uint16, channels *[geometry.StreamChannels]uint16, masks [2]uint64) int {
+	n := 0
+	for mask := masks[0]; mask != 0; mask, n = mask&(mask-1), n+1 {
+		columns[n] = channels[bits.TrailingZeros64(mask)%64]
+	}
+	for mask := masks[1]; mask != 0; mask, n = mask&(mask-1), n+1 {
+		columns[n] = channels[64+bits.TrailingZeros64(mask)%16]
+	}
+	return n
+}
+
 // decodeLinks decodes a page of format 3.
 func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 	const (
@@ -57,13 +69,12 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 			return p.lateBlock(i, bin, d.index.window)
 		}
 
-		columns, amplitudes := out.spare(n)
-		channels, k := &d.links[p.region()][link], uint(0)
-		for part, mask := range masks {
-			for ; mask != 0; mask, k = mask&(mask-1), k+1 {
-				columns[k] = channels[64*part+bits.TrailingZeros64(mask)]
-				amplitudes[k] = uint16(le.Uint64(values[k/5*8:])>>(k%5*12)) & 0xFFF
-			}
+		columns, amplitudes := out.spare(n + samplesPerWord)
+		selectColumns(columns, &d.links[p.region()][link], masks)
+		for k := 0; k < n; k += samplesPerWord / 2 {
+			word, five := le.Uint64(values), (*[5]uint16)(amplitudes[k:])
+			five[0], five[1], five[2] = uint16(word&0xFFF), uint16(word>>12&0xFFF), uint16(word>>24&0xFFF)
+			five[3], five[4], values = uint16(word>>36&0xFFF), uint16(word>>48&0xFFF), values[8:]
 		}
 		out.commit(n, bin, 1<<link)
 	}

@@ -4,9 +4,12 @@ import (
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo programs read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // as above
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 )
 
-// scatter takes eight samples at a time. The last eight overlap those before, which does no harm.
+// scatter takes eight samples at a time, and the last eight overlap those before. Fewer than eight
+// in all are left to the caller.
 func scatter() {
 	line := Load(Param("l"), GP64())
 	columns, amplitudes := Load(Param("columns").Base(), GP64()), Load(Param("amplitudes").Base(), GP64())
@@ -95,15 +98,18 @@ func erase() {
 	JLT(LabelRef("cells"))
 }
 
-// denseCandidates takes the maximum of each column over the three lines once, and shifts it to
-// both sides. It handles 64 columns at a time, which gives a word of candidate bits.
-func denseCandidates() {
-	ring := Load(Param("r"), GP64())
-	lines := loadLines(3)
-	before, line, after := lines[0], lines[1], lines[2]
-	column, next := GP64(), GP64()
+// searchDense takes the maximum of each column over the three lines once, and shifts it to
+// both sides. It handles 64 columns at a time, which gives a word of candidate bits. A second loop
+// lists the bits, because its branches would otherwise wait for the long chain of vector instructions.
+func searchDense() {
+	pipeline, start := Load(Param("p"), GP64()), GP64()
+	Load(Param("start"), start.As32())
+	at := locate(load64(field(pipeline, "pipeline.lines")), start)
+	before, line, after := at.line(-1), at.line(0), at.line(1)
+	column, words := GP64(), AllocLocal(zs.Columns/8)
+	word := GP64()
 	XORQ(column, column)
-	LEAQ(field(line, "line.maxima"), next)
+	XORQ(word, word)
 	ones, nothing := apply(VMOVDQU, repeated[int16](1)), zero()
 
 	type vector struct{ before, cells, after, tallest reg.VecVirtual }
@@ -129,8 +135,8 @@ func denseCandidates() {
 			following, rightSeam = first, firstSeam
 		}
 		beaten := apply(VPCMPGTW, apply(VPMAXSW, left, current.before), current.cells)
-		above := apply(VPMAXSW, current.after, field(ring, "ring.peakThresholds").Idx(column, 2).Offset(2*offset))
-		counts := field(ring, "ring.counts").Idx(column, 2).Offset(2 * offset)
+		above := apply(VPMAXSW, current.after, field(pipeline, "pipeline.peakThresholds").Idx(column, 2).Offset(2*offset))
+		counts := field(pipeline, "pipeline.counts").Idx(column, 2).Offset(2 * offset)
 		VMOVDQU(apply(VPADDW, apply(VPAND, current.cells, ones), counts), counts)
 
 		load(following, offset+cellsPerVector)
@@ -139,40 +145,46 @@ func denseCandidates() {
 		found[i] = apply(VPANDN, beaten, apply(VPCMPGTW, current.cells, apply(VPMAXSW, above, right)))
 		current, leftSeam = following, rightSeam
 	}
-	bits := [2]reg.GPVirtual{GP64(), GP64()}
-	for i, word := range bits {
-		VPMOVMSKB(apply(VPERMQ, apply(VPACKSSWB, found[2*i], found[2*i+1]), Imm(0xD8)), word.As32())
+	for i := range 2 {
+		bits := GP32()
+		VPMOVMSKB(apply(VPERMQ, apply(VPACKSSWB, found[2*i], found[2*i+1]), Imm(0xD8)), bits)
+		MOVL(bits, words.Idx(word, 8).Offset(4*i))
 		VMOVDQU(nothing, voteAt(line, column, 32*i))
 	}
-	SHLQ(Imm(32), bits[1])
-	ORQ(bits[1], bits[0])
-	appendColumns(bits[0], column, next)
+	INCQ(word)
 	ADDQ(Imm(64), column)
-	CMPQ(column, field(ring, "ring.width"))
+	CMPQ(column, field(pipeline, "pipeline.width"))
 	JLT(LabelRef("columns"))
 
-	SUBQ(line, next)
-	SUBQ(U32(field(line, "line.maxima").Disp), next)
-	SHRQ(Imm(1), next)
-	MOVQ(next, field(line, "line.found"))
+	candidates, base, n, i := Load(Param("candidates").Base(), GP64()), GP32(), GP64(), GP64()
+	Load(Param("start"), base)
+	XORQ(n, n)
+	XORQ(i, i)
+	Label("words")
+	appendSpots(load64(words.Idx(i, 8)), base, candidates, n)
+	ADDL(Imm(64), base)
+	INCQ(i)
+	CMPQ(i, word)
+	JLT(LabelRef("words"))
+	Store(n, ReturnIndex(0))
 }
 
-// appendColumns writes base plus the position of each set bit at next, and moves next past them.
-// It always writes four at a time, so that it seldom has to loop.
-func appendColumns(bits reg.GPVirtual, base, next reg.Register) {
+// appendSpots appends base plus the position of each set bit to the n spots. It always writes four
+// at a time, so that it seldom has to loop.
+func appendSpots(bits reg.GPVirtual, base, spots, n reg.Register) {
 	const atOnce = 4
 	at, count := GP64(), GP64()
-	MOVQ(next, at)
+	LEAQ(Mem{Base: spots, Index: n, Scale: 4}, at)
 	POPCNTQ(bits, count)
-	LEAQ(Mem{Base: next, Index: count, Scale: 2}, next)
+	ADDQ(count, n)
 	Label("bits")
 	for i := range atOnce {
 		position := GP64()
 		TZCNTQ(bits, position)
-		ADDQ(base, position)
-		MOVW(position.As16(), Mem{Base: at, Disp: 2 * i})
+		ADDL(base, position.As32())
+		MOVL(position.As32(), Mem{Base: at, Disp: 4 * i})
 		BLSRQ(bits, bits)
 	}
-	LEAQ(Mem{Base: at, Disp: 2 * atOnce}, at)
+	LEAQ(Mem{Base: at, Disp: 4 * atOnce}, at)
 	JNZ(LabelRef("bits"))
 }

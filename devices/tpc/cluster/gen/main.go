@@ -17,6 +17,7 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/asmgen"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 )
 
 const clusterPath = "github.com/driftline-dpl/driftline/devices/tpc/cluster"
@@ -31,7 +32,7 @@ func main() {
 	}{
 		{"scatterVector", scatter},
 		{"eraseVector", erase},
-		{"denseCandidatesVector", denseCandidates},
+		{"searchDenseVector", searchDense},
 		{"keepPeaksVector", keepPeaks},
 		{"voteVector", vote},
 		{"sumVector", sum},
@@ -73,15 +74,56 @@ var cluster = sync.OnceValue(func() *types.Package {
 	return loaded[0].Types
 })
 
-// loadLines returns the pointers in the parameter lines.
-func loadLines(n int) []reg.Register {
-	array := Load(Param("lines"), GP64())
-	lines := make([]reg.Register, n)
-	for i := range lines {
-		lines[i] = GP64()
-		MOVQ(Mem{Base: array, Disp: 8 * i}, lines[i])
+// A site is a spot taken apart.
+type site struct {
+	lines, slot, column reg.Register
+}
+
+// locate takes apart the spot in a register, which becomes the column.
+func locate(lines reg.Register, spot reg.GPVirtual) site {
+	slot := GP64()
+	MOVL(spot.As32(), slot.As32())
+	SHRL(Imm(uint64(constantOf("columnBits"))), slot.As32())
+	ANDL(U32(zs.Columns-1), spot.As32())
+	return site{lines, slot, spot}
+}
+
+// line loads the address of the line dt bins later.
+func (s site) line(dt int) reg.Register {
+	return load64(Mem{Base: s.lines, Index: s.slot, Scale: 8, Disp: 8 * dt})
+}
+
+func load64(from Mem) reg.GPVirtual {
+	value := GP64()
+	MOVQ(from, value)
+	return value
+}
+
+func loadSpot(spots, i reg.Register) reg.GPVirtual {
+	spot := GP64()
+	MOVL(Mem{Base: spots, Index: i, Scale: 4}, spot.As32())
+	return spot
+}
+
+// forEach loops over the indices of a slice parameter, in steps.
+func forEach(slice string, step int, body func(base, i reg.Register)) {
+	base, i := Load(Param(slice).Base(), GP64()), GP64()
+	XORQ(i, i)
+	JMP(LabelRef("test"))
+	Label("next")
+	body(base, i)
+	ADDQ(Imm(uint64(step)), i)
+	Label("test")
+	CMPQ(i, lengthOf(slice))
+	JLT(LabelRef("next"))
+}
+
+func lengthOf(slice string) Mem {
+	length, err := Param(slice).Len().Resolve()
+	if err != nil {
+		panic(err)
 	}
-	return lines
+	return length.Addr
 }
 
 func cellAt(line, column reg.Register, offset int) Mem {

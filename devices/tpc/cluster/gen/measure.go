@@ -16,10 +16,10 @@ const (
 
 // measure handles eight peaks at a time. Lanes past the last peak compute with leftovers, unseen.
 func measure() {
-	ring, i, twice := Load(Param("r"), GP64()), GP64(), GP64()
+	pipeline, peaks, i, twice := Load(Param("p"), GP64()), Load(Param("peaks").Base(), GP64()), GP64(), GP64()
 	XORQ(i, i)
-	batch := func(name string, size uint8) Mem { return field(ring, "ring.batch."+name).Idx(i, size) }
-	cut := func(name string) reg.VecVirtual { return apply(VPBROADCASTD, field(ring, "ring.cuts."+name)) }
+	batch := func(name string, size uint8) Mem { return field(pipeline, "pipeline.batch."+name).Idx(i, size) }
+	cut := func(name string) reg.VecVirtual { return apply(VPBROADCASTD, field(pipeline, "pipeline.cuts."+name)) }
 	bits := func(v reg.VecVirtual, mask int) reg.VecVirtual { return apply(VPAND, v, repeated(int32(mask))) }
 	shifted := func(v reg.VecVirtual, by uint64) reg.VecVirtual { return apply(VPSLLD, v, Imm(by)) }
 	float := func(v Op) reg.VecVirtual { return apply(VCVTDQ2PS, v) }
@@ -29,7 +29,7 @@ func measure() {
 	}
 	moment := func(k int) reg.VecVirtual {
 		four := func(from int) reg.VecVirtual {
-			return apply(VPHADDD, apply(VMOVDQU, momentAt(ring, twice, k).Offset(16*from)), momentAt(ring, twice, k).Offset(16*from+32))
+			return apply(VPHADDD, apply(VMOVDQU, momentAt(pipeline, twice, k).Offset(16*from)), momentAt(pipeline, twice, k).Offset(16*from+32))
 		}
 		return apply(VPERMD, apply(VMOVDQU, repeated[int32](0, 4, 1, 5, 2, 6, 3, 7)), apply(VPHADDD, four(0), four(4)))
 	}
@@ -69,10 +69,12 @@ func measure() {
 	pad := fixed(apply(VADDPS, meanPad, float(bits(place, 0xFF))), 64)
 	VMOVDQU(apply(VPOR, apply(VPOR, pad, shifted(widthTime, 16)), shifted(widthPad, 24)), batch("padWidths", 4))
 
-	time, shift := apply(VADDPS, meanTime, float(batch("bins", 4))), cut("shift")
+	slot := apply(VPSRLD, apply(VMOVDQU, Mem{Base: peaks, Index: i, Scale: 4}), Imm(uint64(constantOf("columnBits"))))
+	bin := apply(VPSUBD, slot, repeated(int32(constantOf("margin"))))
+	time, shift := apply(VADDPS, meanTime, float(bin)), cut("shift")
 	VMOVDQU(apply(VPANDN, apply(VCMPPS, time, shift, Imm(less)), charges), batch("charges", 4))
 	VMOVDQU(apply(VPOR, bits(fixed(apply(VSUBPS, time, shift), 64), 0xFFFFFF), flags), batch("timeFlags", 4))
 	ADDQ(Imm(8), i)
-	CMPQ(i, field(ring, "ring.batch.peaks"))
+	CMPQ(i, lengthOf("peaks"))
 	JLT(LabelRef("peaks"))
 }

@@ -38,42 +38,37 @@ const (
 )
 
 // momentAt returns the address of one of a peak's five sums, where index is twice the peak's number.
-func momentAt(ring, index reg.Register, moment int) Mem {
-	return field(ring, "ring.batch.sums").Idx(index, 8).Offset(16 * constantOf("batchRoom") * moment)
+func momentAt(pipeline, index reg.Register, moment int) Mem {
+	return field(pipeline, "pipeline.batch.sums").Idx(index, 8).Offset(16 * constantOf("batchRoom") * moment)
 }
 
 // sum handles two peaks at a time, one in each lane. An odd last peak is paired with itself.
 func sum() {
-	ring := Load(Param("r"), GP64())
-	lines := loadLines(5)
-	line := lines[2]
-	i, slot := GP64(), GP64()
-	MOVQ(field(ring, "ring.batch.peaks"), slot)
-	MOVQ(field(line, "line.found"), i)
-	ADDQ(i, field(ring, "ring.batch.peaks"))
-	last := GP64()
-	MOVWLZX(field(line, "line.maxima").Idx(i, 2).Offset(-2), last.As32())
-	MOVW(last.As16(), field(line, "line.maxima").Idx(i, 2))
-	XORQ(i, i)
-	closedBelow := apply(VPADDW, apply(VPBROADCASTW, field(ring, "ring.cuts.gate")), repeated[int16](1))
-	bin, _ := Param("bin").Resolve()
-	bins := applyTo(XMM(), VPBROADCASTD, bin.Addr)
+	pipeline := Load(Param("p"), GP64())
+	lines, places := load64(field(pipeline, "pipeline.lines")), load64(field(pipeline, "pipeline.places"))
+	closedBelow := apply(VPADDW, apply(VPBROADCASTW, field(pipeline, "pipeline.cuts.gate")), repeated[int16](1))
+	forEach("peaks", 2, func(peaks, i reg.Register) {
+		second := GP64()
+		LEAQ(Mem{Base: i, Disp: 1}, second)
+		CMPQ(second, lengthOf("peaks"))
+		CMOVQEQ(i, second)
+		pair := [2]site{locate(lines, loadSpot(peaks, i)), locate(lines, loadSpot(peaks, second))}
+		for k, at := range pair {
+			value := GP64()
+			MOVWLZX(Mem{Base: places, Index: at.column, Scale: 2}, value.As32())
+			MOVW(value.As16(), field(pipeline, "pipeline.batch.places").Idx(i, 2).Offset(2*k))
+			MOVWLZX(cellAt(at.line(0), at.column, 0), value.As32())
+			MOVW(value.As16(), field(pipeline, "pipeline.batch.cells").Idx(i, 2).Offset(2*k))
+		}
+		sumPair(pipeline, i, pair, closedBelow)
+	})
+}
 
-	Label("pair")
-	columns := [2]reg.GPVirtual{GP64(), GP64()}
-	for k, column := range columns {
-		value := GP64()
-		MOVWLZX(field(line, "line.maxima").Idx(i, 2).Offset(2*k), column.As32())
-		MOVQ(field(ring, "ring.places"), value)
-		MOVWLZX(Mem{Base: value, Index: column, Scale: 2}, value.As32())
-		MOVW(value.As16(), field(ring, "ring.batch.places").Idx(slot, 2).Offset(2*k))
-		MOVWLZX(cellAt(line, column, 0), value.As32())
-		MOVW(value.As16(), field(ring, "ring.batch.cells").Idx(slot, 2).Offset(2*k))
-	}
-	VMOVQ(bins, field(ring, "ring.batch.bins").Idx(slot, 4))
-
-	innerVotes, outerVotes := gatherVotes(lines, columns)
-	inner, early, late := gatherCells(lines, columns)
+// sumPair stores the moments of peaks i and i+1. An inner cell with a share under closedBelow cuts
+// off the outer cells behind it.
+func sumPair(pipeline, i reg.Register, pair [2]site, closedBelow reg.VecVirtual) {
+	innerVotes, outerVotes := gatherVotes(pair)
+	inner, early, late := gatherCells(pair)
 
 	Comment("A share is a product with a reciprocal, which is positive exactly if the cell is shared.")
 	index := apply(VPOR, apply(VPSRLW, innerVotes, Imm(4)), repeated[uint16](0x0800))
@@ -107,7 +102,7 @@ func sum() {
 	Comment("Mirrored cells have equal even moments and opposite odd ones. The peak's own charge is added later.")
 	even, odd := apply(VPADDW, earlyShares, lateShares), apply(VPSUBW, earlyShares, lateShares)
 	twice := GP64()
-	LEAQ(Mem{Base: slot, Index: slot, Scale: 1}, twice)
+	LEAQ(Mem{Base: i, Index: i, Scale: 1}, twice)
 	for k, moment := range []struct {
 		outer  reg.VecVirtual
 		weight func(offset) int
@@ -123,12 +118,8 @@ func sum() {
 		if k == 0 {
 			VPADDD(counts, parts, parts)
 		}
-		VMOVDQU(parts, momentAt(ring, twice, k))
+		VMOVDQU(parts, momentAt(pipeline, twice, k))
 	}
-	ADDQ(Imm(2), slot)
-	ADDQ(Imm(2), i)
-	CMPQ(i, field(line, "line.found"))
-	JLT(LabelRef("pair"))
 }
 
 // innerReciprocals has the low bytes, then the high bytes, of 2^15/k. The high half of its product
@@ -158,9 +149,9 @@ func outerReciprocals(shift int) Mem {
 }
 
 // gatherCells shuffles each middle line once, so that its cells are at their places in all three rings.
-func gatherCells(lines []reg.Register, columns [2]reg.GPVirtual) (inner, early, late reg.VecVirtual) {
+func gatherCells(pair [2]site) (inner, early, late reg.VecVirtual) {
 	row := func(dt, from int) reg.VecVirtual {
-		return halves(cellAt(lines[2+dt], columns[0], from), cellAt(lines[2+dt], columns[1], from))
+		return halves(cellAt(pair[0].line(dt), pair[0].column, from), cellAt(pair[1].line(dt), pair[1].column, from))
 	}
 	before := apply(VPSHUFB, row(-1, -2), wordShuffle(1, 2, 3, -1, -1, 0, 4))
 	middle := apply(VPSHUFB, row(0, -2), wordShuffle(4, -1, -1, 1, 3, -1, -1, 0))
@@ -175,7 +166,7 @@ func gatherCells(lines []reg.Register, columns [2]reg.GPVirtual) (inner, early, 
 }
 
 // gatherVotes returns the inner ring's votes, each twice to fill a word, and the outer ring's as bytes.
-func gatherVotes(lines []reg.Register, columns [2]reg.GPVirtual) (inner, outer reg.VecVirtual) {
+func gatherVotes(pair [2]site) (inner, outer reg.VecVirtual) {
 	or := func(a, b reg.VecVirtual) reg.VecVirtual {
 		if a == nil {
 			return b
@@ -184,9 +175,9 @@ func gatherVotes(lines []reg.Register, columns [2]reg.GPVirtual) (inner, outer r
 	}
 	for _, times := range [][]int{{-2, -1}, {0, 1}, {2}} {
 		var rows reg.VecVirtual // each lane has eight bytes from each of the lines
-		for lane, column := range columns {
+		for lane, at := range pair {
 			for i, dt := range times {
-				if row := apply(VPBROADCASTQ, voteAt(lines[2+dt], column, -2)); rows == nil {
+				if row := apply(VPBROADCASTQ, voteAt(at.line(dt), at.column, -2)); rows == nil {
 					rows = row
 				} else {
 					rows = apply(VPBLENDD, rows, row, Imm(0b11<<(4*lane+2*i)))
