@@ -99,7 +99,7 @@ func checkLengths(c *tpcdata.Compressed, n tpcdata.CompressedSize) error {
 }
 
 // eachBlock runs work for all blocks on some threads, the longest blocks first, and returns the error of the lowest.
-func eachBlock(blocks *[blockCount]blockColumn, threads int, work func(block int) error) error {
+func eachBlock(blocks *[blockCount]blockColumn, threads int, work func(thread, block int) error) error {
 	var order [blockCount]int
 	for i := range order {
 		order[i] = i
@@ -110,10 +110,10 @@ func eachBlock(blocks *[blockCount]blockColumn, threads int, work func(block int
 	var errs [blockCount]error
 	var workers sync.WaitGroup
 	var next atomic.Int32
-	for range min(max(threads, 1), blockCount) {
+	for thread := range min(max(threads, 1), blockCount) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < blockCount; i = next.Add(1) - 1 {
-				if err := work(order[i]); err != nil {
+				if err := work(thread, order[i]); err != nil {
 					errs[order[i]] = fmt.Errorf("block %d (%s): %w", order[i], blocks[order[i]].name, err)
 				}
 			}

@@ -3,7 +3,6 @@ package ctf
 import (
 	"fmt"
 	"math"
-	"sync"
 
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/rans"
@@ -14,10 +13,9 @@ import (
 // for Encode, which reuses its memory.
 type Coded struct {
 	Entry
-	words [blockCount]rans.Words
+	words    [blockCount]rans.Words
+	encoders [blockCount]*rans.Encoder // by thread
 }
-
-var encoders = sync.Pool{New: func() any { return new(rans.Encoder) }}
 
 // Encode codes a timeframe, some blocks at a time. The result does not depend on their number.
 //
@@ -46,16 +44,19 @@ func (c *Coded) Encode(header Header, from *tpcdata.Compressed, threads int) err
 	if !c.Combined {
 		columns = blockColumns(from, steps, size, false)
 	}
-	return eachBlock(&columns, threads, func(block int) error { return c.encodeBlock(block, &columns[block]) })
+	return eachBlock(&columns, threads, func(thread, block int) error {
+		if c.encoders[thread] == nil {
+			c.encoders[thread] = new(rans.Encoder)
+		}
+		return c.encodeBlock(c.encoders[thread], block, &columns[block])
+	})
 }
 
-func (c *Coded) encodeBlock(block int, column *blockColumn) error {
+func (c *Coded) encodeBlock(encoder *rans.Encoder, block int, column *blockColumn) error {
 	if column.length == 0 {
 		c.Blocks[block], c.words[block] = Block{Storage: Empty}, c.words[block][:0]
 		return nil
 	}
-	encoder := encoders.Get().(*rans.Encoder)
-	defer encoders.Put(encoder)
 	var coded rans.Block
 	if block >= firstTriggerBlock { // O2 takes these steps as signed, so a table would need its symbols in another order
 		coded = encoder.Pack(c.words[block], column.Column)

@@ -87,7 +87,7 @@ func (r *Reader) Decode(e *Entry, into *tpcdata.Compressed) error {
 	}
 	into.Mode, into.Bz, into.MaxTimeBin = e.Mode, e.Bz, e.MaxTimeBin
 	columns := blockColumns(into, &triggerSteps{into.Triggers.Orbit, into.Triggers.BunchCrossing}, e.Size, e.Combined)
-	err := eachBlock(&columns, r.Threads, func(block int) error {
+	err := eachBlock(&columns, r.Threads, func(_, block int) error {
 		if columns[block].length == 0 {
 			return nil
 		}

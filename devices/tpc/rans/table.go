@@ -70,7 +70,9 @@ func ParseTable(words Words, precision int, first, last uint32) (*Table, error) 
 		top--
 	}
 	r := deltaReader{words: words, bit: 32*top + bits.Len32(words.At(max(top, 0))) - 1}
-	t := &Table{Bits: precision, Frequencies: []uint32{r.next() - 1}}
+	const usualSymbolBits = 4
+	room := min(1<<precision, max(r.bit, 0)/usualSymbolBits) + 1
+	t := &Table{Bits: precision, Symbols: make([]uint32, 0, room), Frequencies: append(make([]uint32, 0, room), r.next()-1)}
 	symbol := last
 	for r.bit > 0 && len(t.Symbols) < 1<<precision {
 		if len(t.Symbols) > 0 {
