@@ -94,6 +94,7 @@ func TestMalformedAndOversizedFiles(t *testing.T) {
 		"second YAML document":               {chain + "---\n" + chain},
 		"in quotes":                          {chain + "  inputs: {in: */RAW}", chain + "  nice: !!int 1", chain + "  env: {A: {replica}}"},
 		"<< takes mappings":                  {chain + "  <<: 1"},
+		"non-breaking spaces":                {"name:\u00a0x\n" + chain},
 		"binary data":                        {"ARROW1\x00\x00"},
 		"one line":                           {"name: \"a\\nb\"\n" + chain},
 		"limited to 2 MiB":                   {chain + strings.Repeat("#", maxFileBytes)},

@@ -77,7 +77,11 @@ func parseYAML(file, text string) (root *node, err error) {
 	}
 	parsed, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, d.at(syntax.GetToken()).errorf("this is not valid YAML: %.200s", syntax.GetMessage())
+		hint := ""
+		if strings.ContainsRune(text, '\u00a0') {
+			hint = "; the file has non-breaking spaces, which YAML does not take for spaces"
+		}
+		return nil, d.at(syntax.GetToken()).errorf("this is not valid YAML: %.200s%s", syntax.GetMessage(), hint)
 	} else if err != nil {
 		return nil, place(file).errorf("%w", err)
 	}

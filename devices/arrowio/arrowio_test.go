@@ -178,10 +178,9 @@ func names(t *testing.T, dir string) (files []string) {
 }
 
 func TestReplayGivesWhatWasSaved(t *testing.T) {
-	parent := t.TempDir()
+	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(parent, "odd [name]*")
-		check(t, err)
+		dir := filepath.Join(newDir(), "odd [name]*")
 		want := rapid.SliceOfN(rapid.OneOf(richValues, rapid.Just[*rich](nil)), 0, 4).Draw(t, "timeframes")
 		timeframes := make([][]dpltest.Value, len(want))
 		for i, value := range want {

@@ -15,7 +15,7 @@ import (
 
 func TestParseDescriptor(t *testing.T) {
 	for text, want := range map[string]Descriptor{
-		" TPC/CLUSTERS/0 ": "TPC/CLUSTERS", "TPC/RAW/0xDEADBEEF": "TPC/RAW/3735928559", "TPC/RAW/010": "TPC/RAW/8",
+		"TPC/CLUSTERS/0\r\n": "TPC/CLUSTERS", "TPC/RAW/0xDEADBEEF": "TPC/RAW/3735928559", "TPC/RAW/010": "TPC/RAW/8",
 		"TPC/*/*": "TPC/*", "TPC/*/0": "TPC/*/0", "*/RAW/*": "*/RAW/*",
 		"": "", "TPC": "", "TPCXY/A": "", "A/SEVENTEEN_LETTERS": "", "A/B/4294967296": "", "A/B/x": "", "A/B*": "", "A/B/1/2": "",
 	} {
