@@ -161,4 +161,3 @@ func (s Scalar) arrowData(dataType arrow.DataType) arrow.ArrayData {
 	}
 	return array.NewData(dataType, 1, buffers, nil, 0, 0)
 }
-

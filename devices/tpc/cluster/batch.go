@@ -9,12 +9,12 @@ const (
 type batch struct {
 	// sums holds five moments of each peak, each still in four parts. The counts of shared members
 	// ride in the high bits of the charge.
-	sums [5][batchRoom][4]int32
+	sums [5][batchRoom][4]int32 //nolint:unused // only assembly uses it
 
 	timeFlags, padWidths, charges [batchRoom]uint32 // the fields of the records
 
 	places [batchRoom]place
-	cells  [batchRoom]cell
+	cells  [batchRoom]cell //nolint:unused // only assembly uses it
 }
 
 // sumInBatches is [pipeline.sum] for the vector path. The peaks must be part of the queue, whose

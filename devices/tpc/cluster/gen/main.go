@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync"
 
-	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // avo programs read like assembly
+	. "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/gotypes"
-	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // as above
+	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 	"golang.org/x/tools/go/packages"
 
