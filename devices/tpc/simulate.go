@@ -28,6 +28,9 @@ type simulateFlags struct {
 	Orbits     int      `default:"2" help:"Length of a timeframe. A real one has 32, and over 2 GB for pbpb."`
 	Timeframes int      `default:"1" help:"Number of timeframes."`
 	Seed       uint64   `default:"1" help:"The same seed gives the same files."`
+	Signal     int      `placeholder:"N" help:"Embed this many pions in each collision, labelled as signal in the truth."`
+	GainSpread float64  `placeholder:"RMS" help:"Vary the gain from pad to pad, as in 0.15 for 15 %."`
+	GainSeed   uint64   `default:"1" help:"The same gain seed gives the same gains, whatever the collisions."`
 	Format     int      `default:"4" help:"ZS format, 1 to 4."`
 	Bz         *float64 `placeholder:"KG" help:"The field in kG, as in --bz=-5.00668, which is the default."`
 	PadMap     string   `placeholder:"DIR" help:"Encode with the wiring tables in this folder instead of the simulator's own."`
@@ -69,6 +72,7 @@ func (f *simulateFlags) config() (config sim.Config, err error) {
 		config = sim.PP()
 	}
 	config.Orbits, config.Seed, config.Format, config.Threads = f.Orbits, f.Seed, f.Format, int(f.Threads)
+	config.Signal, config.GainSpread, config.GainSeed = f.Signal, f.GainSpread, f.GainSeed
 	if f.Bz != nil {
 		config.Bz = *f.Bz
 	}

@@ -21,7 +21,7 @@ const (
 
 // particle is a row of [Particles].
 type particle struct {
-	primary                    bool
+	primary, signal            bool
 	charge, mass, pt, phi, tgl float64
 	x, y, z                    float64
 }
@@ -30,8 +30,8 @@ type particle struct {
 // is steady from the first bin. Each collision falls anywhere in a slot of its own: with Poisson
 // times, the occupancy of a short timeframe would depend on the seed.
 func (c *Config) collide(number int) *Particles {
-	source := c.seeded(number, streamCollisions, 0)
-	random := rand.New(&source)
+	random := rand.New(new(seeded(c.Seed, number, streamCollisions, 0)))
+	signal := rand.New(new(seeded(c.Seed, number, streamSignal, 0)))
 	particles := new(Particles)
 	for collision := 0; ; collision++ {
 		slot := float64(collision)*c.Spacing - driftBins
@@ -47,6 +47,9 @@ func (c *Config) collide(number int) *Particles {
 		}
 		for range int(primaries*c.LooperShare + random.Float64()) {
 			particles.add(collision, time, drawLooper(random))
+		}
+		for range c.Signal {
+			particles.add(collision, time, drawSignal(signal, vertex))
 		}
 	}
 }
@@ -70,6 +73,15 @@ func (c *Config) drawPrimary(random *rand.Rand, vertex float64) particle {
 	}
 }
 
+// drawSignal makes a pion that crosses the whole TPC, evenly spread in η and in the logarithm of pT.
+func drawSignal(random *rand.Rand, vertex float64) particle {
+	const leastPt, mostPt, mostEta = 0.3, 10, 0.8
+	return particle{
+		primary: true, signal: true, charge: drawSign(random), mass: pionMass, pt: leastPt * math.Pow(mostPt/leastPt, random.Float64()),
+		phi: drawAngle(random), tgl: math.Sinh(mostEta * (2*random.Float64() - 1)), z: vertex,
+	}
+}
+
 // drawLooper makes a slow electron in the gas, more often near the beam, where the flux is.
 func drawLooper(random *rand.Rand) particle {
 	const innerRadius, outerRadius, leastPt, meanExcessPt = 87.0, 240.0, 0.008, 0.015
@@ -86,13 +98,17 @@ func drawSign(random *rand.Rand) float64 { return float64(2*random.IntN(2) - 1) 
 
 func drawAngle(random *rand.Rand) float64 { return math.Pi * (2*random.Float64() - 1) }
 
-func (p *Particles) add(collision int, time float64, q particle) {
-	var primary uint8
-	if q.primary {
-		primary = 1
+func label(set bool) uint8 {
+	if set {
+		return 1
 	}
+	return 0
+}
+
+func (p *Particles) add(collision int, time float64, q particle) {
 	p.ID, p.Collision = append(p.ID, uint32(len(p.ID))), append(p.Collision, uint32(collision))
-	p.Time, p.Primary, p.Charge = append(p.Time, float32(time)), append(p.Primary, primary), append(p.Charge, int8(q.charge))
+	p.Time, p.Charge = append(p.Time, float32(time)), append(p.Charge, int8(q.charge))
+	p.Primary, p.Signal = append(p.Primary, label(q.primary)), append(p.Signal, label(q.signal))
 	p.Mass, p.Pt = append(p.Mass, float32(q.mass)), append(p.Pt, float32(q.pt))
 	p.Phi, p.Tgl = append(p.Phi, float32(q.phi)), append(p.Tgl, float32(q.tgl))
 	p.X, p.Y, p.Z = append(p.X, float32(q.x)), append(p.Y, float32(q.y)), append(p.Z, float32(q.z))

@@ -2,7 +2,7 @@
 //
 // Particles follow helices, scatter and lose energy. Their ionisation fluctuates, diffuses and is
 // spread over pads and time bins; noise is added, and samples are suppressed below a threshold
-// and saturate. There are no distortions, decays or gain variations.
+// and saturate. There are no distortions or decays.
 //
 // The result depends only on the [Config] and the timeframe's number, not on the threads.
 package sim
@@ -30,6 +30,13 @@ type Config struct {
 	LooperShare float64
 	// MeanPt is the mean transverse momentum of pions, in GeV/c.
 	MeanPt float64
+	// Signal is the number of pions embedded in each collision. The other particles stay as they are.
+	Signal int
+
+	// GainSpread is the RMS of the logarithm of the pads' gains; see [Config.Gains].
+	GainSpread float64
+	// GainSeed is apart from Seed, so that one detector can see different collisions.
+	GainSeed uint64
 
 	Orbits int
 	Seed   uint64
@@ -49,7 +56,7 @@ const NominalBz = -5.00668
 func PbPb() Config {
 	return Config{
 		Spacing: 100, Primaries: 6000, Spread: 0.1, LooperShare: 0.03, MeanPt: 0.55,
-		Orbits: 2, Seed: 1, Bz: NominalBz, Format: zspage.FormatDense, Wiring: geometry.SyntheticWiring(),
+		Orbits: 2, Seed: 1, GainSeed: 1, Bz: NominalBz, Format: zspage.FormatDense, Wiring: geometry.SyntheticWiring(),
 	}
 }
 
@@ -62,14 +69,18 @@ func PP() Config {
 
 // Check returns an error if the configuration cannot be simulated.
 func (c *Config) Check() error {
-	const maxBz, maxParticlesPerBin = 20, 500
+	const maxBz, maxParticlesPerBin, maxSignal, maxGainSpread = 20, 500, 1000, 0.5
 	switch {
 	case c.Orbits < 1 || c.Orbits > geometry.MaxOrbits:
 		return fmt.Errorf("a timeframe has 1 to %d orbits, not %d", geometry.MaxOrbits, c.Orbits)
 	case !(math.Abs(c.Bz) <= maxBz):
 		return fmt.Errorf("a field of %g kG is not between -%d and %d", c.Bz, maxBz, maxBz)
+	case c.Signal < 0 || c.Signal > maxSignal:
+		return fmt.Errorf("a collision can have 0 to %d signal particles, not %d", maxSignal, c.Signal)
+	case !(c.GainSpread >= 0 && c.GainSpread <= maxGainSpread):
+		return fmt.Errorf("a gain spread of %g is not between 0 and %g", c.GainSpread, maxGainSpread)
 	case !(c.Spacing >= 1 && c.Primaries >= 0 && c.Spread >= 0 && c.Spread <= 1 && c.LooperShare >= 0 && c.MeanPt > 0),
-		!(c.Primaries*(1+c.LooperShare)/min(c.Spacing, driftBins) <= maxParticlesPerBin):
+		!((c.Primaries*(1+c.LooperShare)+float64(c.Signal))/min(c.Spacing, driftBins) <= maxParticlesPerBin):
 		return fmt.Errorf("collisions of %g particles every %g bins are out of range; start from a preset", c.Primaries, c.Spacing)
 	case c.Wiring == nil:
 		return fmt.Errorf("ZS format %d needs a wiring map, whose fingerprint marks the data", c.Format)

@@ -17,6 +17,7 @@ import (
 const (
 	PadMapDir = "pad-map"
 	TruthDir  = "truth"
+	gainsFile = TruthDir + "/gains.arrow"
 )
 
 // RawFile returns the name of the number-th timeframe's file, which is O2's for a host named sim.
@@ -27,7 +28,7 @@ func truthFile(table string, number int) string {
 }
 
 // Folder is where a simulation is stored: a raw file and two truth files for each timeframe,
-// and the wiring map.
+// the wiring map, and the gains if they vary.
 type Folder struct {
 	dir    string
 	config Config
@@ -35,7 +36,7 @@ type Folder struct {
 	SkipTruth bool
 }
 
-// NewFolder prepares a folder and writes the wiring map. It refuses a folder that holds an
+// NewFolder prepares a folder and writes the wiring map and the gains. It refuses a folder that holds an
 // earlier simulation, unless that is to be overwritten.
 func NewFolder(output outfile.Folder, config Config) (*Folder, error) {
 	if err := config.Check(); err != nil {
@@ -43,7 +44,8 @@ func NewFolder(output outfile.Folder, config Config) (*Folder, error) {
 	}
 	const number = "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]"
 	for _, pattern := range []string{
-		"o2_rawtf_run*_sim.tf", TruthDir + "/particles-" + number + ".arrow", TruthDir + "/hits-" + number + ".arrow", PadMapDir + "/TABLE-*.txt",
+		"o2_rawtf_run*_sim.tf", TruthDir + "/particles-" + number + ".arrow", TruthDir + "/hits-" + number + ".arrow",
+		gainsFile, PadMapDir + "/TABLE-*.txt",
 	} {
 		if err := errors.Join(output.Claim(pattern), output.Salvage(pattern, (*outfile.File).Discard)); err != nil {
 			return nil, err
@@ -59,7 +61,10 @@ func NewFolder(output outfile.Folder, config Config) (*Folder, error) {
 			return nil, err
 		}
 	}
-	return f, nil
+	if config.GainSpread == 0 {
+		return f, nil
+	}
+	return f, writeTruth(f, gainsFile, 0, func(add func(*Gains) error) error { return add(config.Gains()) })
 }
 
 // create makes a file, which gets its name only if fill succeeds.
@@ -94,12 +99,12 @@ func (f *Folder) Write(ctx context.Context, number int, totals *Totals) error {
 	}
 	totals.Particles += int64(collisions.Particles.Len())
 	return f.create(RawFile(number), func(file *outfile.File) error {
-		err := writeTruth(f, "particles", number, func(add func(*Particles) error) error { return add(collisions.Particles) })
+		err := writeTruth(f, truthFile("particles", number), number, func(add func(*Particles) error) error { return add(collisions.Particles) })
 		if err != nil {
 			return err
 		}
 		raw := tffile.NewWriter(file)
-		err = writeTruth(f, "hits", number, func(add func(*Hits) error) error {
+		err = writeTruth(f, truthFile("hits", number), number, func(add func(*Hits) error) error {
 			return collisions.Write(ctx, raw, func(sector *Sector) error {
 				totals.Hits, totals.Samples = totals.Hits+int64(sector.Hits.Len()), totals.Samples+sector.Samples
 				return add(&sector.Hits)
@@ -111,11 +116,11 @@ func (f *Folder) Write(ctx context.Context, number int, totals *Totals) error {
 }
 
 // writeTruth stores the tables that fill adds.
-func writeTruth[T any](f *Folder, table string, number int, fill func(add func(*T) error) error) error {
+func writeTruth[T any](f *Folder, name string, number int, fill func(add func(*T) error) error) error {
 	if f.SkipTruth {
 		return fill(func(*T) error { return nil })
 	}
-	return f.create(truthFile(table, number), func(file *outfile.File) error {
+	return f.create(name, func(file *outfile.File) error {
 		w, err := flat.NewWriter[T](file, f.config.metadata())
 		if err != nil {
 			return err
@@ -132,9 +137,16 @@ func (c *Config) metadata() map[string]string {
 		"driftline.sim.seed":   strconv.FormatUint(c.Seed, 10),
 		"driftline.sim.orbits": strconv.Itoa(c.Orbits),
 		"driftline.sim.bz":     fmt.Sprint(c.Bz),
-		"driftline.sim.collisions": fmt.Sprintf("spacing=%g primaries=%g spread=%g looper-share=%g mean-pt=%g",
-			c.Spacing, c.Primaries, c.Spread, c.LooperShare, c.MeanPt),
+		"driftline.sim.collisions": fmt.Sprintf("spacing=%g primaries=%g spread=%g looper-share=%g mean-pt=%g signal=%d",
+			c.Spacing, c.Primaries, c.Spread, c.LooperShare, c.MeanPt, c.Signal),
+		"driftline.sim.gains": fmt.Sprintf("spread=%g seed=%d", c.GainSpread, c.GainSeed),
 	}
+}
+
+// ReadGains loads the true gains from the folder of a simulation in which they vary.
+func ReadGains(dir string) (*Gains, error) {
+	gains := new(Gains)
+	return gains, flat.Read(filepath.Join(dir, gainsFile), 0, gains)
 }
 
 // ReadTruth loads the truth of the number-th timeframe from a simulation's folder.

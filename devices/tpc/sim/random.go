@@ -8,15 +8,24 @@ import (
 // Independent streams of random numbers in a timeframe.
 const (
 	streamCollisions = iota
-	streamScattering // one for each particle
+	streamScattering // one for each particle of the background
 	streamResponse   // one for each sector
+	streamSignal     // one for all its momenta, then one for each particle's scattering
 )
 
 // seeded returns a generator that depends on nothing but its arguments.
-func (c *Config) seeded(number, stream, index int) rand.PCG {
-	mixer := rand.NewPCG(c.Seed, uint64(number)<<34|uint64(stream)<<32|uint64(index))
+func seeded(seed uint64, number, stream, index int) rand.PCG {
+	mixer := rand.NewPCG(seed, uint64(number)<<34|uint64(stream)<<32|uint64(index))
 	mixer.Uint64()
 	return *rand.NewPCG(mixer.Uint64(), mixer.Uint64())
+}
+
+// scattering returns a particle's generator. Embedding a signal does not change those of the background.
+func (c *Collisions) scattering(id int) rand.PCG {
+	if c.Particles.Signal[id] != 0 {
+		return seeded(c.config.Seed, c.number, streamSignal, 1+id)
+	}
+	return seeded(c.config.Seed, c.number, streamScattering, id-c.config.Signal*int(c.Particles.Collision[id]))
 }
 
 // quantiles samples a distribution by look-up, so that one random word gives five values.

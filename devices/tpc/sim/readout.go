@@ -53,6 +53,7 @@ type readout struct {
 	source         *rand.PCG
 	random         *rand.Rand
 	firstPad, pads int
+	gains          []float32 // of the region's pads
 	// untilNoise is the number of cells before the next sample of pure noise.
 	untilNoise int
 	samples    int64
@@ -61,9 +62,10 @@ type readout struct {
 	lines      [ringLines]line
 }
 
-func (r *readout) start(sector, region int, source *rand.PCG) {
+func (r *readout) start(sector, region int, source *rand.PCG, sectorGains []float32) {
 	firstRow, _ := geometry.RegionRows(region)
 	r.firstPad, r.pads = geometry.PadOffset(firstRow), geometry.Links(region)*geometry.StreamChannels
+	r.gains = sectorGains[r.firstPad:]
 	r.source, r.random, r.samples = source, rand.New(source), 0
 	r.untilNoise = r.drawNoiseGap()
 	r.encoder.Start(geometry.CRU(sector, region))
@@ -144,7 +146,7 @@ func (r *readout) sampleSignal(l *line) {
 		for ; mask != 0; mask &= mask - 1 {
 			pad := 64*word + bits.TrailingZeros64(mask)
 			random = random*6364136223846793005 + 1442695040888963407 // Knuth's MMIX generator
-			eighths := int(8 * (l.charge[pad] + noise*normal[random>>(64-quantileBits)]))
+			eighths := int(8 * (l.charge[pad]*r.gains[pad] + noise*normal[random>>(64-quantileBits)]))
 			l.charge[pad] = 0
 			kept[count%64].pad, kept[count%64].eighths = pad, eighths
 			count += uint(8*threshold-1-eighths) >> 63 // one if at or above the threshold, without a branch

@@ -23,7 +23,9 @@ const (
 // response turns the tracks of one sector into pages and hits. Tracks come by rising collision
 // time, and bins are read out as soon as no later collision can reach them.
 type response struct {
+	config        *Config
 	sector, bins  int
+	gains         []float32
 	drift         geometry.Drift
 	collisionTime float32
 	random        rand.PCG
@@ -33,7 +35,7 @@ type response struct {
 }
 
 func newResponse(config *Config, number int) (*response, error) {
-	r := &response{bins: config.bins(), drift: geometry.NominalDrift()}
+	r := &response{config: config, bins: config.bins(), drift: geometry.NominalDrift()}
 	for region := range r.regions {
 		encoder, err := zsenc.NewRegion(config.encoding(number))
 		if err != nil {
@@ -47,8 +49,9 @@ func newResponse(config *Config, number int) (*response, error) {
 func (r *response) start(sector int, random rand.PCG) {
 	r.sector, r.random, r.nextChunk = sector, random, chunkOf(-2*reach)
 	r.hits.reset()
+	r.gains = r.config.appendGains(r.gains[:0], sector)
 	for region := range r.regions {
-		r.regions[region].start(sector, region, &r.random)
+		r.regions[region].start(sector, region, &r.random, r.gains)
 	}
 }
 

@@ -83,7 +83,7 @@ func (c *Collisions) findEntries(ctx context.Context) []entries {
 		group.Go(func() {
 			count := c.Particles.Len()
 			for id := count * i / len(stretches); id < count*(i+1)/len(stretches) && ctx.Err() == nil; id++ {
-				t := newTrack(c.Particles, id, c.config.Bz, c.config.seeded(c.number, streamScattering, id))
+				t := newTrack(c.Particles, id, c.config.Bz, c.scattering(id))
 				for seen, goesOn := false, true; goesOn; {
 					entry := t
 					if seen, goesOn = t.traverse(nil); seen {
@@ -98,7 +98,7 @@ func (c *Collisions) findEntries(ctx context.Context) []entries {
 }
 
 func (c *Collisions) respond(ctx context.Context, response *response, sector int, stretches []entries) *Sector {
-	response.start(sector, c.config.seeded(c.number, streamResponse, sector))
+	response.start(sector, seeded(c.config.Seed, c.number, streamResponse, sector))
 	for i := range stretches {
 		for _, t := range stretches[i][sector] {
 			if ctx.Err() != nil {

@@ -140,6 +140,53 @@ func TestThreadsAndFormatsChangeNothing(t *testing.T) {
 	}
 }
 
+func TestSignalLeavesTheBackgroundAlone(t *testing.T) {
+	config := sim.PP()
+	background := simulate(t, config, 1)
+	config.Signal = 3
+	tf := simulate(t, config, 1)
+	if got, want := tf.Particles.Len()-background.Particles.Len(), 3*int(slices.Max(tf.Particles.Collision)+1); got != want {
+		t.Errorf("%d particles were embedded, want %d", got, want)
+	}
+	var pads [2][]float32
+	for i, id := range tf.Hits.Particle {
+		pads[tf.Particles.Signal[id]] = append(pads[tf.Particles.Signal[id]], tf.Hits.Pad[i])
+	}
+	if !slices.Equal(pads[0], background.Hits.Pad) || len(pads[1]) < 3000 || tf.Samples <= background.Samples {
+		t.Errorf("%d hits of background became %d, with %d of signal", background.Hits.Len(), len(pads[0]), len(pads[1]))
+	}
+}
+
+func TestChargesFollowTheStoredGains(t *testing.T) {
+	config, output := sim.PP(), outfile.Folder{Dir: t.TempDir()}
+	even := findClusters(t, config, simulate(t, config, 1))
+	config.GainSpread = 0.2
+	varied := findClusters(t, config, simulate(t, config, 1))
+	_, err := sim.NewFolder(output, config)
+	gains, readErr := sim.ReadGains(output.Dir)
+	if config.Seed++; errors.Join(err, readErr) != nil || !reflect.DeepEqual(gains, config.Gains()) {
+		t.Fatal("the stored gains are not those of another run of this detector:", err, readErr)
+	}
+	var sum, squares float64
+	for _, gain := range gains.Gain {
+		sum, squares = sum+float64(gain), squares+math.Pow(math.Log(float64(gain)), 2)
+	}
+	within(t, "mean gain", sum/float64(len(gains.Gain)), 0.96, 1.04)
+	within(t, "spread", math.Sqrt(squares/float64(len(gains.Gain))), 0.18, 0.22)
+
+	// The slope of log charge against log gain. The tracks are the same, so their own charges cancel.
+	slope := func(c *tpcdata.Clusters) float64 {
+		var n, x, y, xx, xy float64
+		for i := range c.Len() {
+			pad := int(c.Sector[i])*geometry.PadsPerSector + geometry.PadOffset(int(c.Row[i])) + int(c.Pad[i]+32)/64
+			gain, charge := math.Log(float64(gains.Gain[pad])), math.Log(float64(c.QMax[i]))
+			n, x, y, xx, xy = n+1, x+gain, y+charge, xx+gain*gain, xy+gain*charge
+		}
+		return (n*xy - x*y) / (n*xx - x*x)
+	}
+	within(t, "response to the gain", slope(varied)-slope(even), 0.8, 1.1)
+}
+
 func TestFolder(t *testing.T) {
 	config, output := sim.PP(), outfile.Folder{Dir: t.TempDir()}
 	folder, err := sim.NewFolder(output, config)
@@ -190,6 +237,8 @@ func TestCheck(t *testing.T) {
 		"field of NaN":    func(c *sim.Config) { c.Bz = math.NaN() },
 		"format 5":        func(c *sim.Config) { c.Format = 5 },
 		"out of range":    func(c *sim.Config) { c.Spacing = 0 },
+		"signal":          func(c *sim.Config) { c.Signal = -1 },
+		"gain spread":     func(c *sim.Config) { c.GainSpread = 15 },
 		"wiring map":      func(c *sim.Config) { c.Wiring, c.Format = nil, 2 },
 	} {
 		config := sim.PP()

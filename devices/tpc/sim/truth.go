@@ -15,15 +15,17 @@ type Particles struct {
 	// Time is that of the collision. It is negative if only the end of the drift is in the timeframe.
 	Time []float32 `arrow:"time" unit:"time bin"`
 	// Primary is 1 for a particle from the collision, and 0 for a looper made in the gas.
-	Primary []uint8   `arrow:"primary"`
-	Charge  []int8    `arrow:"charge" unit:"e"`
-	Mass    []float32 `arrow:"mass" unit:"GeV/c2"`
-	Pt      []float32 `arrow:"pt" unit:"GeV/c"`
-	Phi     []float32 `arrow:"phi" unit:"rad"`
-	Tgl     []float32 `arrow:"tgl"` // pz/pT
-	X       []float32 `arrow:"x" unit:"cm"`
-	Y       []float32 `arrow:"y" unit:"cm"`
-	Z       []float32 `arrow:"z" unit:"cm"`
+	Primary []uint8 `arrow:"primary"`
+	// Signal is 1 for a primary that was embedded in the collision, and 0 for the background.
+	Signal []uint8   `arrow:"signal"`
+	Charge []int8    `arrow:"charge" unit:"e"`
+	Mass   []float32 `arrow:"mass" unit:"GeV/c2"`
+	Pt     []float32 `arrow:"pt" unit:"GeV/c"`
+	Phi    []float32 `arrow:"phi" unit:"rad"`
+	Tgl    []float32 `arrow:"tgl"` // pz/pT
+	X      []float32 `arrow:"x" unit:"cm"`
+	Y      []float32 `arrow:"y" unit:"cm"`
+	Z      []float32 `arrow:"z" unit:"cm"`
 }
 
 // Len returns the number of particles.
