@@ -1,42 +1,63 @@
 // Kernelgen translates arithmetic that is written once, in a plain subset of Go, into code for
 // other hardware that gives the same bits. It is run by go generate:
 //
-//	kernelgen --output NAME FILE...
+//	kernelgen [--output NAME] [--hip NAME.hip] FILE...
 //
-// Package subset describes the language, and package avx2 the files NAME.go, NAME_amd64.go and
-// NAME_amd64.s.
+// Package subset describes the language, package avx2 the files NAME.go, NAME_amd64.go and
+// NAME_amd64.s, and package hip the device functions for GPUs.
 package main
 
 import (
+	"errors"
 	"os"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/driftline-dpl/driftline/internal/kernelgen/avx2"
+	"github.com/driftline-dpl/driftline/internal/kernelgen/hip"
 	"github.com/driftline-dpl/driftline/internal/kernelgen/subset"
 )
 
-func main() {
-	var arguments struct {
-		Output string   `required:"" help:"How the names of the generated files begin."`
-		Files  []string `arg:"" help:"Go files with the kernels and all that they use."`
-	}
-	kong.Parse(&arguments).FatalIfErrorf(generate(arguments.Output, arguments.Files))
+type arguments struct {
+	Output string   `help:"How the names of the generated Go and assembly files begin."`
+	HIP    string   `name:"hip" help:"The file for the device functions."`
+	Files  []string `arg:"" help:"Go files with the marked functions and all that they use."`
 }
 
-func generate(output string, sources []string) error {
-	program, err := subset.Load(sources...)
-	if err != nil {
-		return err
+func main() {
+	var a arguments
+	parsed := kong.Parse(&a)
+	files, err := a.generate()
+	parsed.FatalIfErrorf(err)
+	for name, content := range files {
+		parsed.FatalIfErrorf(os.WriteFile(name, content, 0o644))
 	}
-	files, err := avx2.Generate(program)
-	if err != nil {
-		return err
+}
+
+// generate returns the content of each file by its name.
+func (a *arguments) generate() (map[string][]byte, error) {
+	if a.Output == "" && a.HIP == "" {
+		return nil, errors.New("give --output, --hip or both")
 	}
-	for suffix, content := range files {
-		if err := os.WriteFile(output+suffix, content, 0o644); err != nil {
-			return err
+	program, err := subset.Load(a.Files...)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	if a.Output != "" {
+		if len(program.Kernels) == 0 {
+			return nil, errors.New("--output needs a function marked " + subset.KernelDirective)
+		}
+		vectorised, err := avx2.Generate(program)
+		if err != nil {
+			return nil, err
+		}
+		for suffix, content := range vectorised {
+			files[a.Output+suffix] = content
 		}
 	}
-	return nil
+	if a.HIP != "" {
+		files[a.HIP], err = hip.Generate(program)
+	}
+	return files, err
 }

@@ -3,7 +3,7 @@ package sample
 
 import "math"
 
-//go:generate go run .. --output lanes sample.go
+//go:generate go run .. --output lanes --hip sample.hip sample.go device.go
 
 type pair struct{ a, b float32 }
 

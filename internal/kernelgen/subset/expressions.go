@@ -9,14 +9,14 @@ import (
 	"slices"
 )
 
-// operators lists the binary operators of each kind. Greater-than is less-than, turned round.
+// operators lists the binary operators of each kind, with int32 for all integers. Greater-than is less-than, turned round.
 var operators = map[Kind]map[token.Token]Op{
 	Float32: {
 		token.ADD: Add, token.SUB: Sub, token.MUL: Mul, token.QUO: Div,
 		token.EQL: Equal, token.NEQ: NotEqual, token.LSS: Less, token.LEQ: LessEqual, token.GTR: Less, token.GEQ: LessEqual,
 	},
 	Int32: {
-		token.ADD: Add, token.SUB: Sub, token.MUL: Mul,
+		token.ADD: Add, token.SUB: Sub, token.MUL: Mul, token.QUO: Div, token.REM: Rem,
 		token.AND: And, token.OR: Or, token.XOR: Xor, token.SHL: ShiftLeft, token.SHR: ShiftRight,
 		token.EQL: Equal, token.NEQ: NotEqual, token.LSS: Less, token.LEQ: LessEqual, token.GTR: Less, token.GEQ: LessEqual,
 	},
@@ -79,7 +79,7 @@ func constOf(kind Kind, value constant.Value) *Const {
 	case kind == Float32:
 		number, _ := constant.Float32Val(value)
 		c.Bits = math.Float32bits(number)
-	case kind == Int32:
+	case kind != Bool:
 		number, _ := constant.Int64Val(constant.ToInt(value))
 		c.Bits = uint32(number)
 	case constant.BoolVal(value):
@@ -99,9 +99,17 @@ func (r *reader) smallConstant(e ast.Expr, limit int) (*Const, bool) {
 
 func (r *reader) binary(e *ast.BinaryExpr, shielded bool) Expr {
 	kind := r.kindOf(e.X)
-	op, ok := operators[kind][e.Op]
-	if !ok {
+	family := kind
+	if kind > Slice {
+		family = Int32
+	}
+	op, ok := operators[family][e.Op]
+	divides := family == Int32 && (op == Div || op == Rem)
+	if !ok || divides && !r.gpuOnly {
 		r.refuse(e, "%s on %s is not in the subset", e.Op, r.info.TypeOf(e.X))
+	}
+	if _, ok := r.smallConstant(e.Y, math.MaxInt32); divides && !ok {
+		r.refuse(e.Y, "integers can be divided only by a positive constant")
 	}
 	if op == ShiftLeft || op == ShiftRight {
 		distance, ok := r.smallConstant(e.Y, 32)
@@ -128,10 +136,10 @@ func (r *reader) callExpression(e *ast.CallExpr) Expr {
 	}
 	if name, ok := e.Fun.(*ast.Ident); ok && r.info.Types[name].IsBuiltin() {
 		op, ok := map[string]Op{"min": Min, "max": Max}[name.Name]
-		if !ok || len(e.Args) != 2 || r.kindOf(e) != Int32 {
-			r.refuse(e, "the only built-in functions are min and max of two int32")
+		if !ok || len(e.Args) != 2 || r.kindOf(e) == Float32 {
+			r.refuse(e, "the only built-in functions are min and max of two integers")
 		}
-		return &Operation{op, Int32, r.pureValues(e.Args)}
+		return &Operation{op, r.kindOf(e), r.pureValues(e.Args)}
 	}
 	if r.callee(e) == nil {
 		r.refuse(e, "%s is not a function in the given files", types.ExprString(e.Fun))
@@ -149,8 +157,13 @@ func (r *reader) conversion(e *ast.CallExpr) Expr {
 		return &Operation{op, Float32, []Expr{r.operand(argument, true)}}
 	}
 	from, operand := r.kindOf(e.Args[0]), r.operand(e.Args[0], true)
-	if from == to {
+	switch {
+	case to == Struct:
+		r.refuse(e, "a struct cannot be converted")
+	case from == to:
 		return operand
+	case max(from, to) > Int32:
+		return &Convert{to, operand}
 	}
 	return &Operation{map[Kind]Op{Float32: ToFloat32, Int32: ToInt32}[to], from, []Expr{operand}}
 }

@@ -11,11 +11,14 @@ import (
 	"slices"
 )
 
-// Directive marks a function as a kernel.
-const Directive = "//kernelgen:kernel"
+// These comments mark a kernel, and a function that is translated for the GPU only.
+const (
+	KernelDirective = "//kernelgen:kernel"
+	DeviceDirective = "//kernelgen:device"
+)
 
-// Load reads the kernels in some files, which must compile without the rest of their package.
-// Only what the kernels reach has to be in the subset.
+// Load reads the marked functions in some files, which must compile without the rest of their package.
+// Only what those functions reach has to be in the subset.
 func Load(paths ...string) (program *Program, err error) {
 	r := &reader{
 		files: token.NewFileSet(),
@@ -30,15 +33,25 @@ func Load(paths ...string) (program *Program, err error) {
 		funcs: map[*ast.FuncDecl]*Func{},
 		vars:  map[types.Object]*Var{},
 		loops: map[types.Object]*Var{},
+
+		structs: map[*types.Named]*Type{},
 	}
-	name, kernels, err := r.parse(paths)
+	name, marked, err := r.parse(paths)
 	if err != nil {
 		return nil, err
 	}
 	defer CatchRefusal(&err)
 	read := &Program{Package: name}
-	for _, decl := range kernels {
-		read.Kernels = append(read.Kernels, r.kernel(decl))
+	for _, decl := range marked {
+		if isKernel(decl) {
+			read.Kernels = append(read.Kernels, r.kernel(decl))
+		}
+	}
+	r.gpuOnly = true
+	for _, decl := range marked {
+		if !isKernel(decl) {
+			read.Device = append(read.Device, r.function(decl))
+		}
 	}
 	return read, nil
 }
@@ -69,13 +82,16 @@ type reader struct {
 	vars  map[types.Object]*Var
 	loops map[types.Object]*Var // the slice that each loop index runs over
 	open  []*Func               // being read, innermost last
+
+	structs map[*types.Named]*Type
+	gpuOnly bool // once all that the kernels reach has been read
 }
 
 func (r *reader) refuse(at ast.Node, format string, args ...any) {
 	Refuse(r.files.Position(at.Pos()), format, args...)
 }
 
-func (r *reader) parse(paths []string) (name string, kernels []*ast.FuncDecl, err error) {
+func (r *reader) parse(paths []string) (name string, marked []*ast.FuncDecl, err error) {
 	var files []*ast.File
 	for _, path := range paths {
 		file, err := parser.ParseFile(r.files, path, nil, parser.ParseComments)
@@ -93,20 +109,22 @@ func (r *reader) parse(paths []string) (name string, kernels []*ast.FuncDecl, er
 		for _, decl := range file.Decls {
 			if decl, ok := decl.(*ast.FuncDecl); ok && decl.Body != nil {
 				r.decls[r.info.Defs[decl.Name]] = decl
-				if isKernel(decl) {
-					kernels = append(kernels, decl)
+				if isKernel(decl) || isMarked(decl, DeviceDirective) {
+					marked = append(marked, decl)
 				}
 			}
 		}
 	}
-	if len(kernels) == 0 {
-		return "", nil, errors.New("no function is marked " + Directive)
+	if len(marked) == 0 {
+		return "", nil, errors.New("no function is marked " + KernelDirective + " or " + DeviceDirective)
 	}
-	return pkg.Name(), kernels, nil
+	return pkg.Name(), marked, nil
 }
 
-func isKernel(decl *ast.FuncDecl) bool {
-	return decl.Doc != nil && slices.ContainsFunc(decl.Doc.List, func(c *ast.Comment) bool { return c.Text == Directive })
+func isKernel(decl *ast.FuncDecl) bool { return isMarked(decl, KernelDirective) }
+
+func isMarked(decl *ast.FuncDecl, directive string) bool {
+	return decl.Doc != nil && slices.ContainsFunc(decl.Doc.List, func(c *ast.Comment) bool { return c.Text == directive })
 }
 
 func (r *reader) kernel(decl *ast.FuncDecl) *Func {
@@ -150,6 +168,9 @@ func (r *reader) function(decl *ast.FuncDecl) *Func {
 	f := &Func{Name: decl.Name.Name}
 	r.funcs[decl], r.open = f, append(r.open, f)
 	signature := r.info.Defs[decl.Name].Type().(*types.Signature)
+	if signature.TypeParams() != nil || signature.RecvTypeParams() != nil {
+		r.refuse(decl, "%s is generic", f.Name)
+	}
 	if receiver := signature.Recv(); receiver != nil {
 		f.Params = append(f.Params, r.variable(decl, receiver))
 		f.Name = f.Params[0].Type.Name + "." + f.Name
@@ -161,6 +182,10 @@ func (r *reader) function(decl *ast.FuncDecl) *Func {
 			r.variable(decl, param)
 		}
 		f.Params = append(f.Params, r.vars[param])
+	}
+
+	for result := range signature.Results().Variables() {
+		f.Returns = append(f.Returns, r.typeOf(decl, result.Type()))
 	}
 
 	body := decl.Body.List
@@ -191,27 +216,44 @@ func (r *reader) variable(at ast.Node, object types.Object) *Var {
 
 var scalarKinds = map[types.BasicKind]Kind{
 	types.Float32: Float32, types.Int32: Int32, types.Bool: Bool, types.UntypedBool: Bool,
+	types.Int16: Int16, types.Int8: Int8, types.Uint32: Uint32, types.Uint16: Uint16, types.Uint8: Uint8,
 }
 
 func (r *reader) typeOf(at ast.Node, t types.Type) *Type {
 	switch shape := t.Underlying().(type) {
 	case *types.Basic:
-		if kind, ok := scalarKinds[shape.Kind()]; ok && types.Identical(t, shape) {
+		kind, ok := scalarKinds[shape.Kind()]
+		named, isNamed := types.Unalias(t).(*types.Named)
+		switch {
+		case ok && !r.gpuOnly && (isNamed || kind > Bool):
+			r.refuse(at, "the type %s is not in the subset of kernels, only in that of device functions", t)
+		case ok && isNamed:
+			return &Type{Kind: kind, Name: named.Obj().Name()}
+		case ok:
 			return &Type{Kind: kind}
 		}
 	case *types.Array:
-		return &Type{Kind: Array, Elem: r.typeOf(at, shape.Elem()), Len: int(shape.Len())}
+		if shape.Len() > 0 {
+			return &Type{Kind: Array, Elem: r.typeOf(at, shape.Elem()), Len: int(shape.Len())}
+		}
 	case *types.Struct:
 		if named, ok := types.Unalias(t).(*types.Named); ok && shape.NumFields() > 0 && named.TypeParams() == nil {
-			result, offset := &Type{Kind: Struct, Name: named.Obj().Name()}, 0
-			for field := range shape.Fields() {
-				member := r.typeOf(at, field.Type())
-				result.Fields = append(result.Fields, Field{field.Name(), member, offset})
-				offset += member.Scalars()
-			}
-			return result
+			return r.structOf(at, named, shape)
 		}
 	}
 	r.refuse(at, "the type %s is not in the subset", t)
 	return nil
+}
+
+func (r *reader) structOf(at ast.Node, named *types.Named, shape *types.Struct) *Type {
+	if r.structs[named] == nil {
+		result, offset := &Type{Kind: Struct, Name: named.Obj().Name(), Bytes: int(types.SizesFor("gc", "amd64").Sizeof(shape))}, 0
+		for field := range shape.Fields() {
+			member := r.typeOf(at, field.Type())
+			result.Fields = append(result.Fields, Field{field.Name(), member, offset})
+			offset += member.Scalars()
+		}
+		r.structs[named] = result
+	}
+	return r.structs[named]
 }

@@ -4,14 +4,18 @@
 // The subset has float32, int32 and bool, structs and arrays of them, functions and methods without
 // recursion, if, and a kernel's range over a slice. A function returns only at its end. Pointers are
 // parameters, or are bound once by p := &place. Nothing in it can panic or depend on evaluation order.
+//
+// What only a GPU runs may also use narrow and unsigned integers, named number types, division by a
+// constant, and return statements anywhere.
 package subset
 
 import "go/token"
 
-// Program is the kernels of some files of one package.
+// Program is the marked functions of some files of one package.
 type Program struct {
 	Package string
 	Kernels []*Func
+	Device  []*Func // for the GPU only
 }
 
 // Kind is the shape of a [Type].
@@ -25,13 +29,21 @@ const (
 	Struct
 	Array
 	Slice // only as a kernel's parameter
+
+	// These are for the GPU only.
+	Int16
+	Int8
+	Uint32
+	Uint16
+	Uint8
 )
 
-// Type is the type of a value.
+// Type is the type of a value. Each struct has a single one.
 type Type struct {
 	Kind   Kind
-	Name   string  // of a struct
+	Name   string  // of a struct or named number
 	Fields []Field // of a struct
+	Bytes  int     // of a struct
 	Elem   *Type   // of an array or slice
 	Len    int     // of an array
 }
@@ -56,7 +68,7 @@ func (t *Type) Scalars() int {
 	}
 }
 
-// Func is a kernel, or a function that one calls.
+// Func is a marked function, or one that it calls.
 //
 // A kernel is what runs for many items side by side. Its first parameter points to a struct that
 // all items share and none writes. Each other one is a pointer to, or a slice of, a flat struct
@@ -66,7 +78,8 @@ type Func struct {
 	Params  []*Var // a receiver comes first
 	Body    []Stmt
 	Results []Expr // evaluated after the body
-	writes  bool   // through a pointer
+	Returns []*Type
+	writes  bool // through a pointer
 }
 
 // Var is a parameter or a local variable. Names can repeat; a variable is its address.
@@ -76,7 +89,7 @@ type Var struct {
 	Pointer bool
 }
 
-// Stmt is a [Declare], [Bind], [Assign], [If] or [Range].
+// Stmt is a [Declare], [Bind], [Assign], [If], [Range] or [Return].
 type Stmt interface{ stmt() }
 
 // Declare makes a zeroed variable that lasts to the end of the enclosing block.
@@ -94,6 +107,7 @@ type Assign struct {
 	Pos     token.Position
 	Targets []*Place
 	Values  []Expr
+	Initial bool // it is the statement that declares its new targets
 }
 
 // If runs one of two blocks.
@@ -108,13 +122,17 @@ type Range struct {
 	Body  []Stmt
 }
 
+// Return leaves a function before its end, with values as in an [Assign]. It is for the GPU only.
+type Return struct{ Values []Expr }
+
+func (*Return) stmt()  {}
 func (*Declare) stmt() {}
 func (*Bind) stmt()    {}
 func (*Assign) stmt()  {}
 func (*If) stmt()      {}
 func (*Range) stmt()   {}
 
-// Expr is a [Const], [Place], [Operation], [Literal] or [Call].
+// Expr is a [Const], [Place], [Operation], [Convert], [Literal] or [Call].
 type Expr interface{ expr() }
 
 // Const is a scalar constant. A bool's bits are all alike.
@@ -145,6 +163,12 @@ type Operation struct {
 	Operands []Expr
 }
 
+// Convert is a conversion of numbers other than [ToFloat32] and [ToInt32]. It is for the GPU only.
+type Convert struct {
+	To      Kind
+	Operand Expr
+}
+
 // Literal is a struct with a value for each field; nil stands for zero.
 type Literal struct {
 	Type   *Type
@@ -160,6 +184,7 @@ type Call struct {
 func (*Const) expr()     {}
 func (*Place) expr()     {}
 func (*Operation) expr() {}
+func (*Convert) expr()   {}
 func (*Literal) expr()   {}
 func (*Call) expr()      {}
 
@@ -171,12 +196,13 @@ const (
 	Add Op = iota
 	Sub
 	Mul
-	Div // float32 only
+	Div // of integers only for the GPU, and by a positive Const
+	Rem // likewise
 	Neg
 	Sqrt
 	Abs
-	Min // int32 only
-	Max // int32 only
+	Min // integers only
+	Max // integers only
 	And // of bits or bools; neither operand has an effect
 	Or
 	Xor

@@ -7,7 +7,7 @@ import (
 
 // assignments gives the operator of x += y and its like.
 var assignments = map[token.Token]token.Token{
-	token.ADD_ASSIGN: token.ADD, token.SUB_ASSIGN: token.SUB, token.MUL_ASSIGN: token.MUL, token.QUO_ASSIGN: token.QUO,
+	token.ADD_ASSIGN: token.ADD, token.SUB_ASSIGN: token.SUB, token.MUL_ASSIGN: token.MUL, token.QUO_ASSIGN: token.QUO, token.REM_ASSIGN: token.REM,
 	token.AND_ASSIGN: token.AND, token.OR_ASSIGN: token.OR, token.XOR_ASSIGN: token.XOR,
 	token.SHL_ASSIGN: token.SHL, token.SHR_ASSIGN: token.SHR,
 }
@@ -30,18 +30,18 @@ func (r *reader) statement(statement ast.Stmt) []Stmt {
 		return r.declaration(s.Decl.(*ast.GenDecl))
 	case *ast.AssignStmt:
 		if op, ok := assignments[s.Tok]; ok {
-			return r.store(s, s.Lhs, r.binary(&ast.BinaryExpr{X: s.Lhs[0], Op: op, Y: s.Rhs[0]}, false))
+			return []Stmt{r.store(s, s.Lhs, r.binary(&ast.BinaryExpr{X: s.Lhs[0], Op: op, Y: s.Rhs[0]}, false))}
 		}
 		if s.Tok == token.DEFINE || s.Tok == token.ASSIGN {
 			return r.assignment(s, s.Lhs, s.Rhs)
 		}
 	case *ast.IncDecStmt:
-		if r.kindOf(s.X) == Int32 {
+		if kind := r.kindOf(s.X); kind != Float32 {
 			op := map[token.Token]Op{token.INC: Add, token.DEC: Sub}[s.Tok]
-			return r.store(s, []ast.Expr{s.X}, &Operation{op, Int32, []Expr{r.place(s.X), &Const{Int32, 1}}})
+			return []Stmt{r.store(s, []ast.Expr{s.X}, &Operation{op, kind, []Expr{r.place(s.X), &Const{kind, 1}}})}
 		}
 	case *ast.ExprStmt:
-		return r.store(s, nil, r.values([]ast.Expr{s.X})...)
+		return []Stmt{r.store(s, nil, r.values([]ast.Expr{s.X})...)}
 	case *ast.IfStmt:
 		if s.Init == nil {
 			branch := &If{Cond: r.value(s.Cond), Then: r.block(s.Body.List, false)}
@@ -53,7 +53,13 @@ func (r *reader) statement(statement ast.Stmt) []Stmt {
 			return []Stmt{branch}
 		}
 	case *ast.ReturnStmt:
-		r.refuse(s, "a function may return only at its end")
+		if !r.gpuOnly {
+			r.refuse(s, "a function may return only at its end, unless it is for the GPU only")
+		}
+		if len(s.Results) == 0 {
+			return []Stmt{&Return{}}
+		}
+		return []Stmt{&Return{r.values(s.Results)}}
 	case *ast.ForStmt, *ast.RangeStmt:
 		r.refuse(s, "the only loop is a range over a slice, at the top level of a kernel")
 	}
@@ -111,24 +117,30 @@ func (r *reader) assignment(at ast.Node, targets, values []ast.Expr) []Stmt {
 			stored = append(stored, values[i])
 		}
 	}
-	switch {
-	case len(stored) == 0:
+	if len(stored) == 0 {
 		return block
-	case len(stored) < len(values):
-		return append(block, r.store(at, storedTo, r.pureValues(stored)...)...)
 	}
-	return append(block, r.store(at, storedTo, r.values(stored)...)...)
+	read := r.values
+	if len(stored) < len(values) {
+		read = r.pureValues
+	}
+	assign := r.store(at, storedTo, read(stored)...)
+	assign.Initial = len(block) > 0
+	return append(block, assign)
 }
 
-func (r *reader) store(at ast.Node, targets []ast.Expr, values ...Expr) []Stmt {
+func (r *reader) store(at ast.Node, targets []ast.Expr, values ...Expr) *Assign {
 	assign := &Assign{Pos: r.files.Position(at.Pos()), Values: values}
 	for _, target := range targets {
 		place := r.place(target)
 		r.typeOf(target, r.info.TypeOf(target)) // refuses a pointer
+		if holds(place.Var.Type, Array) {
+			r.refuse(target, "shared data cannot be written")
+		}
 		if place.Var.Pointer {
 			r.open[len(r.open)-1].writes = true
 		}
 		assign.Targets = append(assign.Targets, place)
 	}
-	return []Stmt{assign}
+	return assign
 }
