@@ -63,9 +63,9 @@ type factors [zs.Columns]float32
 
 // cell returns the cell of a sample, whose amplitude is in quarter ADC counts. Nil factors are all 1.
 func (f *factors) cell(column, amplitude uint16) cell {
-	charge := perADC / 4 * int32(amplitude)
+	charge := chargeOf(amplitude)
 	if f != nil {
-		charge = min(maxCharge, int32(float32(charge)*f[column%zs.Columns]))
+		charge = calibrated(charge, f[column%zs.Columns])
 	}
 	return cellOf(charge)
 }

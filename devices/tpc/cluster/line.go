@@ -5,11 +5,6 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 )
 
-const (
-	perADC    = 16 // units of charge
-	maxCharge = 1<<14 - 1
-)
-
 // A cell is one pad in one time bin: 0 without a sample, and otherwise 2 x charge + 1. That keeps
 // the order of charges, and tells a sample without charge, which can be shared, from no sample.
 type cell uint16
@@ -49,18 +44,6 @@ func startOf(bin int) spot { return spot(bin+margin) << columnBits }
 func (s spot) slot() int   { return int(s >> columnBits) }
 func (s spot) bin() int    { return s.slot() - margin }
 func (s spot) column() int { return int(s & (zs.Columns - 1)) }
-
-// A place describes a column.
-type place uint16
-
-// A place holds the pad in its low byte, then the row within the region, then these bits.
-const (
-	lowEdge  place = 1 << 14
-	highEdge place = 1 << 15
-)
-
-func (p place) pad() int32 { return int32(p & 0xFF) }
-func (p place) row() int   { return int(p >> 8 & 31) }
 
 var regionPlaces = func() (places [geometry.Regions][zs.Columns]place) {
 	for region := range places {

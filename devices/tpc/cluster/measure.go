@@ -6,6 +6,53 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 )
 
+// This file is the arithmetic that the GPU shares. It keeps to the subset that kernelgen translates.
+
+const (
+	perADC    = 16 // units of charge
+	maxCharge = 1<<14 - 1
+)
+
+// cuts are the settings in the form that the kernels use. Charges are in 1/16 ADC count.
+type cuts struct {
+	peak, gate           int32
+	singleTime           int32
+	singlePad            int32
+	total                int32 // in ADC counts
+	minSplit             int32
+	valley, valleyFactor int32
+	shift                float32
+}
+
+// highestValley returns the most charge that a valley beside a candidate may have.
+//
+//kernelgen:device
+func (c *cuts) highestValley(candidate int32) int32 {
+	return candidate - 1 - max(c.valley, c.valleyFactor*candidate/255)
+}
+
+// chargeOf converts an amplitude, which is in quarter ADC counts.
+//
+//kernelgen:device
+func chargeOf(amplitude uint16) int32 { return perADC / 4 * int32(amplitude) }
+
+// calibrated applies a pad's gain to a charge.
+//
+//kernelgen:device
+func calibrated(charge int32, gain float32) int32 { return min(maxCharge, int32(float32(charge)*gain)) }
+
+// A place describes a column.
+type place uint16
+
+// A place holds the pad in its low byte, then the row within the region, then these bits.
+const (
+	lowEdge  place = 1 << 14
+	highEdge place = 1 << 15
+)
+
+func (p place) pad() int32 { return int32(p & 0xFF) }
+func (p place) row() int   { return int(p >> 8 & 31) }
+
 // moments are the sums over a cluster's members, with offsets counted from its peak.
 type moments struct {
 	charge                int32
@@ -24,6 +71,8 @@ type record struct {
 // measure turns the sums around a peak into a cluster. It holds all of the finder's float
 // arithmetic apart from the gain. Every operation is rounded to float32, as in O2: the conversions
 // around products keep the compiler from fusing them with the next operation.
+//
+//kernelgen:device
 func measure(m moments, at place, bin, peak int32, c *cuts) record {
 	charge := float32(m.charge)
 	meanPad := float32(m.pad) / charge

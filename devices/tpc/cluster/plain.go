@@ -58,7 +58,7 @@ func (p *pipeline) keepPeaks(candidates []spot) {
 
 func (p *pipeline) separated(lines *[7]*line, column int) bool {
 	own := lines[3].cells[column]
-	highestValley := own.charge() - 1 - max(p.cuts.valley, p.cuts.valleyFactor*own.charge()/255)
+	highestValley := p.cuts.highestValley(own.charge())
 	valley := func(dp, dt int) bool { return lines[3+dt].cells[column+dp].charge() <= highestValley }
 	for i, l := range lines {
 		near := (*[5]cell)(l.cells[column-2:])

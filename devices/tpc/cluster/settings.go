@@ -69,17 +69,6 @@ func (s *Settings) LastBin() int {
 	return max(geometry.MaxTimeBin(s.Orbits), s.FragmentLength)
 }
 
-// cuts are the settings in the form that the kernels use. Charges are in 1/16 ADC count.
-type cuts struct {
-	peak, gate           int32
-	singleTime           int32
-	singlePad            int32
-	total                int32 // in ADC counts
-	minSplit             int32
-	valley, valleyFactor int32
-	shift                float32
-}
-
 func (s *Settings) cuts() cuts {
 	return cuts{
 		peak:         perADC * int32(s.QMaxCutoff),
