@@ -54,3 +54,5 @@ require (
 	golang.org/x/exp v0.0.0-20260112195511-716be5621a96 // indirect
 	golang.org/x/mod v0.44.0 // indirect
 )
+
+tool github.com/driftline-dpl/driftline/cmd/driftline
