@@ -1,6 +1,10 @@
 package rootio
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // Describe makes a class description from a table of members.
 func Describe(name string, version int, checksum uint32, members ...Member) Class {
@@ -58,4 +62,26 @@ func NestedArray(name, className string, size, length int) Member {
 	m.Type += FixedArray
 	m.Length = length
 	return m
+}
+
+// String describes a member that is a std::string.
+func String(name string) Member {
+	const stringCode = 365
+	return Member{
+		Name: name, Element: "TStreamerSTLstring", Type: Container, TypeName: "string", Size: 32,
+		Container: stringCode, Contained: stringCode,
+	}
+}
+
+// Vector describes a member that is a std::vector of numbers or of a class.
+func Vector(name, elementType string) Member {
+	const vectorCode = 1
+	contained := cmp.Or(numberTypes[elementType], RootObject)
+	if strings.HasSuffix(elementType, ">") {
+		elementType += " "
+	}
+	return Member{
+		Name: name, Element: "TStreamerSTL", Type: Container, TypeName: "vector<" + elementType + ">", Size: 24,
+		Container: vectorCode, Contained: contained,
+	}
 }

@@ -37,9 +37,13 @@ func (e *encoder) sized(content func()) {
 }
 
 func (e *encoder) value(typeName string, value any) {
+	if container, arguments := splitTemplate(typeName); container == "vector" {
+		e.vector(arguments[0], value)
+		return
+	}
 	items, _ := value.([]any)
 	switch typeName {
-	case "TString":
+	case "TString", "string":
 		text, _ := value.(string)
 		e.data = appendString(e.data, text)
 	case "TArrayI", "TArrayD":
@@ -74,22 +78,81 @@ func (e *encoder) object(className string, object *Object) {
 		return
 	}
 	e.sized(func() {
-		if class.Foreign {
-			e.u16(0)
-			e.u32(class.Checksum)
-		} else {
-			e.u16(class.Version)
-		}
+		e.version(class)
 		for i := range class.Members {
 			e.member(object, &class.Members[i])
 		}
 	})
 }
 
+func (e *encoder) version(class *Class) {
+	if !class.Foreign {
+		e.u16(class.Version)
+		return
+	}
+	e.u16(0)
+	e.u32(class.Checksum)
+}
+
+// vector writes a slice of numbers.
+func (e *encoder) vector(elementType string, value any) {
+	code, ok := numberTypes[elementType]
+	if !ok || reflect.TypeOf(value) != reflect.SliceOf(goTypes[code]) {
+		e.err = fmt.Errorf("%w: writing a %T as a vector of %s", ErrUnsupported, value, elementType)
+		return
+	}
+	e.u32(uint32(reflect.ValueOf(value).Len()))
+	e.numbers(code, value)
+}
+
+// containerRun writes a string or vector member for each of the objects, inside one frame.
+func (e *encoder) containerRun(objects []*Object, m *Member) {
+	const containerVersion = 9
+	var elements *Class
+	if _, arguments := splitTemplate(m.TypeName); len(arguments) > 0 {
+		elements = e.classes.Named(arguments[0])
+	}
+	e.sized(func() {
+		write := func(value any) { e.value(m.TypeName, value) }
+		if elements == nil {
+			e.u16(containerVersion)
+		} else {
+			e.u16(containerVersion | memberwiseMark)
+			e.version(elements)
+			write = func(value any) { e.memberwise(elements, value) }
+		}
+		for _, object := range objects {
+			write(object.member(m.Name))
+		}
+	})
+}
+
+// memberwise writes a vector of objects, each member for all of them in turn.
+func (e *encoder) memberwise(class *Class, value any) {
+	items, _ := value.([]any)
+	objects := make([]*Object, len(items))
+	for i, item := range items {
+		objects[i], _ = item.(*Object)
+	}
+	e.u32(uint32(len(objects)))
+	for i := 0; i < len(class.Members) && len(objects) > 0; i++ {
+		m := &class.Members[i]
+		if m.isContainer() {
+			e.containerRun(objects, m)
+			continue
+		}
+		for _, object := range objects {
+			e.member(object, m)
+		}
+	}
+}
+
 func (e *encoder) member(object *Object, m *Member) {
 	switch value := object.member(m.Name); {
 	case m.TypeName == baseTypeName:
 		e.object(m.Name, object)
+	case m.isContainer():
+		e.containerRun([]*Object{object}, m)
 	case m.Type < FixedArray:
 		e.numbers(m.Type, value)
 	case m.Type < CountedArray:

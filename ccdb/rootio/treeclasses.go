@@ -54,10 +54,7 @@ var (
 		Describe("TBranchRef", 1, 0x2360b3fd, BaseOf(tBranch), pointer("fRefTable", "TRefTable")),
 		Describe("TRefTable", 3, 0x8c895b85,
 			BaseOf(tObject), integer("fSize"), pointer("fParents", "TObjArray"), pointer("fOwner", "TObject"),
-			Member{
-				Name: "fProcessGUIDs", Element: "TStreamerSTL", Type: Container, TypeName: "vector<string>", Size: 24,
-				Container: 1, Contained: RootObject,
-			}),
+			Vector("fProcessGUIDs", "string")),
 	}
 )
 

@@ -2,13 +2,11 @@ package rootio
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,33 +19,21 @@ import (
 // the index from the baskets' keys and trust all that it finds there. Room for the index is reserved
 // with each entry, so Finish still works after Fill has found the disk full.
 type TreeWriter struct {
+	outline
 	file    *os.File
-	name    string
 	layout  *Layout
 	tops    []*splitBranch
 	holders []*splitBranch
-	classes Key
-	date    uint32
-	uuid    [16]byte
 	out     *bufio.Writer
-	end     int64 // of the last whole entry
 	entries int
 }
 
 // MaxEntries is the most that a [TreeWriter] takes, which keeps its index within a record.
 const MaxEntries = 100_000
 
-const (
-	fileClass        = "TFile"
-	fileVersion      = 63202 // the format of ROOT 6.32.02
-	directoryVersion = 5
-	directoryBytes   = 60
-)
-
 func newTreeWriter(file *os.File, name string, layout *Layout) *TreeWriter {
-	w := &TreeWriter{file: file, name: name, layout: layout, date: packDate(time.Now()), out: bufio.NewWriterSize(nil, 64<<10)}
+	w := &TreeWriter{outline: newOutline(name), file: file, layout: layout, out: bufio.NewWriterSize(nil, 64<<10)}
 	w.tops, w.holders = layout.split()
-	_, _ = rand.Read(w.uuid[:]) // never fails
 	return w
 }
 
@@ -55,12 +41,7 @@ func newTreeWriter(file *os.File, name string, layout *Layout) *TreeWriter {
 // The caller closes the file.
 func CreateTree(file *os.File, name string, layout *Layout) (*TreeWriter, error) {
 	w := newTreeWriter(file, name, layout)
-	var descriptions []any
-	for _, class := range slices.Concat(layout.Classes, treeClasses) {
-		descriptions = append(descriptions, class.object())
-	}
-	w.classes = Key{Class: "TList", Name: classesKey, Title: "Doubly linked list", at: int64(len(w.head(Key{}, Key{})))}
-	record, err := w.objectRecord(&w.classes, describing, descriptions)
+	record, err := w.classesRecord(slices.Concat(layout.Classes, treeClasses))
 	if err != nil {
 		return nil, err
 	}
@@ -241,59 +222,13 @@ func (w *TreeWriter) Finish() error {
 	if err != nil {
 		return err
 	}
-	keys := Key{Class: fileClass, Name: w.name, at: w.end + int64(len(index))}
-	index = append(index, w.record(&keys, tree.append(be.AppendUint32(nil, 1)), 0)...)
-
-	const gapBytes, gapStep = 2 + 8 + 8, 1_000_000_000 // the one free gap runs from the end to a round size
-	free := Key{Class: fileClass, Name: w.name, at: w.end + int64(len(index))}
-	end := free.at + int64(free.size()+gapBytes)
-	gap := be.AppendUint64(be.AppendUint16(nil, wideVersion+1), uint64(end))
-	index = append(index, w.record(&free, be.AppendUint64(gap, uint64(end/gapStep+2)*gapStep), 0)...)
-
+	ending, head := w.ending(tree)
+	index = append(index, ending...)
 	if _, err := w.file.WriteAt(index, w.end); err != nil {
 		return err
 	}
-	if err := w.file.Truncate(end); err != nil {
+	if err := w.file.Truncate(w.end + int64(len(index))); err != nil {
 		return err
 	}
-	return w.commit(w.head(keys, free))
-}
-
-// record completes a key and returns it with the body. plainBytes may be 0 for a body that is not compressed.
-func (w *TreeWriter) record(key *Key, body []byte, plainBytes int) []byte {
-	key.Cycle, key.date, key.keyBytes = 1, w.date, key.size()
-	key.PlainBytes, key.recordBytes = max(plainBytes, len(body)), key.keyBytes+len(body)
-	return append(key.append(nil), body...)
-}
-
-func (w *TreeWriter) objectRecord(key *Key, classes Classes, value any) ([]byte, error) {
-	e := newEncoder(key.size(), classes)
-	if e.value(key.Class, value); len(e.data) > MaxRecordBytes {
-		return nil, fmt.Errorf("%w: a %s of %d bytes", ErrTooLarge, key.Class, len(e.data))
-	}
-	return w.record(key, compress(e.data), len(e.data)), e.err
-}
-
-// head returns the file's header and top directory. The keys are zero until the file is finished.
-func (w *TreeWriter) head(keys, free Key) []byte {
-	self := Key{Class: fileClass, Name: w.name, at: firstRecordAt}
-	names := appendString(appendString(nil, w.name), "")
-	nameBytes := uint32(self.size() + len(names))
-	uuid := append([]byte{0, 1}, w.uuid[:]...)
-
-	directory := be.AppendUint16(names, wideVersion+directoryVersion)
-	directory = be.AppendUint32(be.AppendUint32(directory, w.date), w.date)
-	directory = be.AppendUint32(be.AppendUint32(directory, uint32(keys.recordBytes)), nameBytes)
-	directory = be.AppendUint64(be.AppendUint64(directory, firstRecordAt), 0) // its own place, its parent's
-	directory = append(be.AppendUint64(directory, uint64(keys.at)), uuid...)
-
-	const positionBytes, zlibOff = 8, 100
-	header := be.AppendUint32(be.AppendUint32([]byte(Magic), wideFileVersion+fileVersion), firstRecordAt)
-	header = be.AppendUint64(header, uint64(max(w.end, free.at+int64(free.recordBytes))))
-	header = be.AppendUint32(be.AppendUint64(header, uint64(free.at)), uint32(free.recordBytes))
-	header = be.AppendUint32(header, uint32(min(free.recordBytes, 1))) // free gaps
-	header = be.AppendUint32(append(be.AppendUint32(header, nameBytes), positionBytes), zlibOff)
-	header = be.AppendUint32(be.AppendUint64(header, uint64(w.classes.at)), uint32(w.classes.recordBytes))
-	header = append(header, uuid...)
-	return slices.Concat(header, make([]byte, firstRecordAt-len(header)), w.record(&self, directory, 0))
+	return w.commit(head)
 }
