@@ -13,7 +13,7 @@ const (
 	sparseLimit = 40
 
 	// A round starts after this many samples, or when all lines are in use.
-	roundSamples = 1000
+	roundSamples = 4000
 	poolLines    = 64
 	// keptLines is the most lines that outlast a round.
 	keptLines = 11

@@ -186,7 +186,7 @@ func (d *Decoder) decode(out *buffer, p, next *page) *Fault {
 	case zspage.FormatLinks:
 		fault = d.decodeLinks(out, p)
 	default:
-		fault = decodeRows(out, p)
+		fault = d.decodeRows(out, p)
 	}
 	found, unseen := len(out.columns)-start, 0
 	if p.continues() && !p.joins(next) {

@@ -28,6 +28,7 @@ type Index struct {
 	format   int
 	regions  [geometry.CRUs]regionPages
 	homeless []Fault // of pages that belong to no region
+	foreign  int
 }
 
 type regionPages struct {
@@ -40,34 +41,38 @@ type regionPages struct {
 func NewIndex(payloads []Payload, window Window, threads int) *Index {
 	const payloadsPerThread = 64 // fewer are not worth a goroutine
 	parts := make([][]page, max(1, min(threads, len(payloads)/payloadsPerThread)))
+	foreign := make([]int, len(parts))
 	var wg sync.WaitGroup
 	for i := range parts {
 		share := payloads[len(payloads)*i/len(parts) : len(payloads)*(i+1)/len(parts)]
-		wg.Go(func() { parts[i] = readPages(share, window) })
+		wg.Go(func() { parts[i], foreign[i] = readPages(share, window) })
 	}
 	wg.Wait()
 
 	x := &Index{window: window, format: commonestFormat(parts)}
-	for _, pages := range parts {
+	for i, pages := range parts {
 		x.distribute(pages)
+		x.foreign += foreign[i]
 	}
 	return x
 }
 
-func readPages(payloads []Payload, window Window) []page {
+func readPages(payloads []Payload, window Window) (pages []page, foreign int) {
 	expected := 0
 	for _, payload := range payloads {
 		expected += (len(payload.Data) + zspage.Size - 1) / zspage.Size
 	}
-	pages := make([]page, 0, expected)
+	pages = make([]page, 0, expected)
 	for _, payload := range payloads {
 		for at := 0; at < len(payload.Data); at += pageStride(payload.Data[at:]) {
 			if p, ok := readPage(payload.Data[at:], payload.Offset+int64(at), window); ok {
 				pages = append(pages, p)
+			} else if usedSize(payload.Data[at:]) != zspage.RDHSize {
+				foreign++
 			}
 		}
 	}
-	return pages
+	return pages, foreign
 }
 
 // commonestFormat returns the format of most good pages, or 0 if there is none.
@@ -129,6 +134,9 @@ func (x *Index) Window() Window { return x.window }
 
 // Format returns the timeframe's ZS format, or 0 if it has no data.
 func (x *Index) Format() int { return x.format }
+
+// Foreign returns the number of pages that were passed over because they hold other data than ZS.
+func (x *Index) Foreign() int { return x.foreign }
 
 // NeedsWiring reports whether the data is link-based, and so cannot be decoded without a wiring map.
 func (x *Index) NeedsWiring() bool { return x.format >= zspage.FormatLinks }

@@ -35,12 +35,35 @@ func selectColumns(columns []uint16, channels *[geometry.StreamChannels]uint16, 
 	return n
 }
 
+// A block of format 3 is a header word, and then words of samples.
+const (
+	wordSize       = 16
+	samplesPerWord = 10
+)
+
+// These have room for a link's largest block, and for whole-vector accesses.
+type (
+	linkBytes   [wordSize + wordSize*geometry.StreamChannels/samplesPerWord]byte
+	linkSamples [geometry.StreamChannels + slack]uint16
+)
+
+func channelMasks(header []byte) [2]uint64 {
+	return [2]uint64{le.Uint64(header), uint64(le.Uint16(header[8:]))}
+}
+
+// linkBlock decodes one block of format 3.
+func linkBlock(source *linkBytes, channels *[geometry.StreamChannels]uint16, columns, amplitudes *linkSamples) {
+	n, values := selectColumns(columns[:], channels, channelMasks(source[:])), source[wordSize:]
+	for k := 0; k < n; k += samplesPerWord / 2 {
+		word, five := le.Uint64(values), (*[5]uint16)(amplitudes[k:])
+		five[0], five[1], five[2] = uint16(word&0xFFF), uint16(word>>12&0xFFF), uint16(word>>24&0xFFF)
+		five[3], five[4], values = uint16(word>>36&0xFFF), uint16(word>>48&0xFFF), values[8:]
+	}
+}
+
 // decodeLinks decodes a page of format 3.
 func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
-	const (
-		wordSize       = 16
-		samplesPerWord = 10
-	)
+	copy(d.joined[:], p.data) // leaves room to read past the last block
 	at := zspage.RDHSize + wordSize + wordSize*int(p.dataOffset)
 	if at > len(p.data) {
 		return p.faultf(Damaged, "data offset %d is outside its payload", p.dataOffset)
@@ -49,12 +72,12 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 		if at+wordSize > len(p.data) {
 			return p.overrun(i)
 		}
-		header := p.data[at : at+wordSize]
-		masks := [2]uint64{le.Uint64(header), uint64(le.Uint16(header[8:]))}
+		source := (*linkBytes)(d.joined[at:])
+		header := source[:wordSize]
+		masks := channelMasks(header)
 		n := bits.OnesCount64(masks[0]) + bits.OnesCount64(masks[1])
 		bin := geometry.Bin(int(p.orbit), int(p.startBC)+int(le.Uint16(header[10:])&0xFFF))
 		words, link := int(header[11]>>4), int(header[13])
-		values := p.data[at+wordSize:]
 		at += wordSize + wordSize*words
 		switch {
 		case header[15] != zspage.LinkMagic:
@@ -69,12 +92,11 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 			return p.lateBlock(i, bin, d.index.window)
 		}
 
-		columns, amplitudes := out.spare(n + samplesPerWord)
-		selectColumns(columns, &d.links[p.region()][link], masks)
-		for k := 0; k < n; k += samplesPerWord / 2 {
-			word, five := le.Uint64(values), (*[5]uint16)(amplitudes[k:])
-			five[0], five[1], five[2] = uint16(word&0xFFF), uint16(word>>12&0xFFF), uint16(word>>24&0xFFF)
-			five[3], five[4], values = uint16(word>>36&0xFFF), uint16(word>>48&0xFFF), values[8:]
+		columns, amplitudes := out.spare(len(linkSamples{}))
+		if channels := &d.links[p.region()][link]; d.vector {
+			linkBlockVector(source, channels, (*linkSamples)(columns), (*linkSamples)(amplitudes))
+		} else {
+			linkBlock(source, channels, (*linkSamples)(columns), (*linkSamples)(amplitudes))
 		}
 		out.commit(n, bin, 1<<link)
 	}

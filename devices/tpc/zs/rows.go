@@ -1,17 +1,36 @@
 package zs
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 )
 
+// These have room for the values of the largest row record, and for whole-vector accesses.
+type (
+	rowBytes   [math.MaxUint8*3/2 + slack]byte
+	rowSamples [math.MaxUint8 + slack]uint16
+)
+
+// A run's columns are copied from allColumns in steps that most runs fit into, because a loop over
+// its pads would end unpredictably.
+const stepColumns = 8
+
+var allColumns = func() (columns [Columns + stepColumns]uint16) {
+	for i := range columns {
+		columns[i] = uint16(i)
+	}
+	return columns
+}()
+
 // decodeRows decodes a page of format 1 or 2.
-func decodeRows(out *buffer, p *page) *Fault {
+func (d *Decoder) decodeRows(out *buffer, p *page) *Fault {
 	const rowBits = 0x7FFF // the top bit repeats the half
 	firstRow, endRow := geometry.HalfRows(p.region(), halfOf(p.feeID))
-	data, at := p.data, zspage.RDHSize+zspage.RowDescriptorSize
+	// The copy leaves room to read past the last record.
+	data, at := d.joined[:copy(d.joined[:], p.data)], zspage.RDHSize+zspage.RowDescriptorSize
 	for i := range int(p.span) {
 		at += at & 1
 		if at+2 > len(data) {
@@ -29,7 +48,7 @@ func decodeRows(out *buffer, p *page) *Fault {
 			if offset := int(le.Uint16(data[offsets+2*record:])); record > 0 && offset != at {
 				return p.faultf(Damaged, "block %d puts a row at byte %d, but the one before ends at %d", i, offset, at)
 			}
-			size, fault := decodeRow(out, p, data[at:], firstRow+bits.TrailingZeros16(rows), i)
+			size, fault := d.decodeRow(out, p, data[at:], firstRow+bits.TrailingZeros16(rows), i)
 			if fault != nil {
 				return fault
 			}
@@ -40,7 +59,7 @@ func decodeRows(out *buffer, p *page) *Fault {
 }
 
 // decodeRow decodes a row record of the page's i-th block, and returns its size.
-func decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
+func (d *Decoder) decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
 	if len(record) == 0 || len(record) <= 2*int(record[0]) {
 		return 0, p.overrun(i)
 	}
@@ -48,7 +67,7 @@ func decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
 	if len(runs) == 0 {
 		return 0, p.faultf(Damaged, "row %d of block %d has no run", row, i)
 	}
-	columns, amplitudes := out.spare(255)
+	columns, amplitudes := out.spare(len(rowSamples{}))
 	n, pads := 0, geometry.Pads(row)
 	for r := 0; r+1 < len(runs); r += 2 {
 		pad, end := int(runs[r]), int(runs[r+1])
@@ -58,9 +77,10 @@ func decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
 		if pad+end-n > pads {
 			return 0, p.faultf(Damaged, "block %d reaches pad %d of row %d, which has %d", i, pad+end-n-1, row, pads)
 		}
-		for column := uint16(Column(row, pad)); n < end; n, column = n+1, column+1 {
-			columns[n] = column
+		for column := Column(row, pad); n < end; n, column = n+stepColumns, column+stepColumns {
+			*(*[stepColumns]uint16)(columns[n:]) = [stepColumns]uint16(allColumns[column%Columns:])
 		}
+		n = end
 	}
 	width := 12
 	if p.format == zspage.FormatRows10 {
@@ -70,7 +90,11 @@ func decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
 	if size > len(record) {
 		return 0, p.overrun(i)
 	}
-	unpack(amplitudes[:n], record[1+len(runs):], width)
+	if values := record[1+len(runs):]; d.vector && width == 12 {
+		unpackVector((*rowSamples)(amplitudes), (*rowBytes)(values[:cap(values)]), n)
+	} else {
+		unpack(amplitudes[:n], values, width)
+	}
 	out.commit(n, int(p.firstBin)+i, 0)
 	return size, nil
 }

@@ -1,8 +1,12 @@
 package zs
 
-import "golang.org/x/sys/cpu"
+import (
+	"golang.org/x/sys/cpu"
 
-//go:generate go run ./gen -out dense_amd64.s
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+)
+
+//go:generate go run ./gen -out kernels_amd64.s
 
 // HasVector reports whether this processor runs the vector kernels.
 func HasVector() bool {
@@ -13,3 +17,13 @@ func HasVector() bool {
 //
 //go:noescape
 func denseBlockVector(source *blockBytes, table *linkColumns, columns, amplitudes *blockSamples, ahead *byte) (size, n int, links uint32)
+
+// linkBlockVector is [linkBlock] in AVX2.
+//
+//go:noescape
+func linkBlockVector(source *linkBytes, channels *[geometry.StreamChannels]uint16, columns, amplitudes *linkSamples)
+
+// unpackVector is [unpack] for n values of 12 bits.
+//
+//go:noescape
+func unpackVector(amplitudes *rowSamples, source *rowBytes, n int)

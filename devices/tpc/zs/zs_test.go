@@ -120,6 +120,8 @@ func TestPagesMayBeArrangedInAnyWay(t *testing.T) {
 		} {
 			if got, index := decode(t, blocks...); !slices.Equal(got, want) || len(index.Faults()) > 0 || index.Format() != format {
 				t.Errorf("format %d, %s: %d samples of %d, faults %v", format, name, len(got), len(want), index.Faults())
+			} else if (index.Foreign() == 1) != (name == "with currents") {
+				t.Errorf("format %d, %s: %d pages are not ZS data", format, name, index.Foreign())
 			}
 		}
 		if format < 4 {

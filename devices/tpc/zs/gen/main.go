@@ -1,4 +1,4 @@
-// Command gen writes the AVX2 kernel of package zs. Its plain twin, denseBlock, explains the format.
+// Command gen writes the AVX2 kernels of package zs. Their plain twins explain the formats.
 package main
 
 import (
@@ -39,10 +39,26 @@ func expansions() []byte {
 }
 
 func main() {
+	compact := asmgen.Constant("compactions", compactions())
+	values := packing{
+		spread: asmgen.Constant("spread", []byte{0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11}),
+		align:  asmgen.Constant("align", []uint16{16, 1}),
+	}
+	denseBlock(compact, values)
+	linkBlock(compact)
+
+	TEXT("unpackVector", NOSPLIT, "func(amplitudes, source *byte, n int)")
+	values.unpack(Load(Param("source"), GP64()), Load(Param("n"), GP64()), nil)
+	VZEROUPPER()
+	RET()
+	asmgen.GenerateAVX2()
+}
+
+func denseBlock(compactions Mem, values packing) {
 	TEXT("denseBlockVector", NOSPLIT, "func(source, table, columns, amplitudes, ahead *byte) (size, n int, links uint32)")
 	at := Load(Param("source"), GP64())
 	n, links := GP64(), GP32()
-	decodeLinks(at, n, links)
+	decodeLinks(at, n, links, compactions)
 	Store(n, ReturnIndex(1))
 	Store(links, ReturnIndex(2))
 
@@ -53,17 +69,16 @@ func main() {
 	SUBQ(Load(Param("source"), GP64()), size)
 	Store(size, ReturnIndex(0))
 
-	unpack(at, n)
+	values.unpack(at, n, Load(Param("ahead"), GP64()))
 	VZEROUPPER()
 	RET()
-	asmgen.GenerateAVX2()
 }
 
 // decodeLinks writes the columns and moves at past the link headers. Every link takes the same ten
 // steps, whichever groups it has, because a loop over its groups would end unpredictably.
-func decodeLinks(at, n reg.Register, links reg.GPVirtual) {
+func decodeLinks(at, n reg.Register, links reg.GPVirtual, compactions Mem) {
 	compact, expand := GP64(), GP64()
-	LEAQ(asmgen.Constant("compactions", compactions()), compact)
+	LEAQ(compactions, compact)
 	LEAQ(asmgen.Constant("expansions", expansions()), expand)
 	columns := Load(Param("columns"), GP64())
 	left := GP32()
@@ -106,37 +121,84 @@ func decodeLinks(at, n reg.Register, links reg.GPVirtual) {
 	table, _ := Param("table").Resolve()
 	ADDQ(table.Addr, head)
 
+	selectColumns(func(word int, to reg.Register) { VMOVQ(masks[word], to) }, head, compact, columns, n)
+	DECL(left)
+	JNZ(LabelRef("link"))
+	Label("linksDone")
+}
+
+// selectColumns appends the columns of a link's selected channels to the n columns.
+// The channels' mask comes in two words.
+func selectColumns(loadMasks func(word int, to reg.Register), channels, compact, columns, n reg.Register) {
 	rest := GP64()
 	for group := range 10 {
 		if group%8 == 0 {
-			VMOVQ(masks[group/8], rest)
+			loadMasks(group/8, rest)
 		} else {
 			SHRQ(Imm(8), rest)
 		}
 		mask, selected := GP64(), XMM()
 		MOVBLZX(rest.As8(), mask.As32())
 		ADDL(mask.As32(), mask.As32())
-		VMOVDQU(Mem{Base: head, Disp: 16 * group}, selected)
+		VMOVDQU(Mem{Base: channels, Disp: 16 * group}, selected)
 		VPSHUFB(Mem{Base: compact, Index: mask, Scale: 8}, selected, selected)
 		VMOVDQU(selected, Mem{Base: columns, Index: n, Scale: 2})
 		POPCNTL(mask.As32(), mask.As32())
 		ADDQ(mask, n)
 	}
-	DECL(left)
-	JNZ(LabelRef("link"))
-	Label("linksDone")
 }
 
-// unpack turns 12-bit values into words, 32 at a time.
-func unpack(at, n reg.Register) {
+// linkBlock takes four words of samples at a time, which is nearly always all of them.
+func linkBlock(compactions Mem) {
+	const wordSize, samplesPerWord, wordsAtOnce = 16, 10, 4
+	TEXT("linkBlockVector", NOSPLIT, "func(source, channels, columns, amplitudes *byte)")
+	at, compact, n := Load(Param("source"), GP64()), GP64(), GP64()
+	LEAQ(compactions, compact)
+	XORQ(n, n)
+	loadMasks := func(word int, to reg.Register) { MOVQ(Mem{Base: at, Disp: 8 * word}, to) }
+	selectColumns(loadMasks, Load(Param("channels"), GP64()), compact, Load(Param("columns"), GP64()), n)
+
+	// Both lanes get the word. Each sample's two bytes are multiplied to the top, and shifted down.
+	bytes, factors := make([]byte, 32), make([]uint16, 16)
+	for i := range samplesPerWord {
+		bit := 64*(i/5) + 12*(i%5)
+		bytes[2*i], bytes[2*i+1], factors[i] = byte(bit/8), byte(bit/8+1), 16>>(bit%8)
+	}
+	spread, align := asmgen.Constant("spreadWord", bytes), asmgen.Constant("alignWord", factors)
+	amplitudes := Load(Param("amplitudes"), GP64())
+	Label("words")
+	for i := range wordsAtOnce {
+		values := YMM()
+		VBROADCASTI128(Mem{Base: at, Disp: wordSize * (1 + i)}, values)
+		VPSHUFB(spread, values, values)
+		VPMULLW(align, values, values)
+		VPSRLW(Imm(4), values, values)
+		VMOVDQU(values, Mem{Base: amplitudes, Disp: 2 * samplesPerWord * i})
+	}
+	ADDQ(Imm(wordSize*wordsAtOnce), at)
+	ADDQ(Imm(2*samplesPerWord*wordsAtOnce), amplitudes)
+	SUBQ(Imm(samplesPerWord*wordsAtOnce), n)
+	JG(LabelRef("words"))
+	VZEROUPPER()
+	RET()
+}
+
+// packing has the constants that bring each 12-bit value to the top of its own word.
+type packing struct{ spread, align Mem }
+
+// unpack turns 12-bit values into words, 32 at a time. It prefetches at ahead, unless that is nil.
+func (p packing) unpack(at, n, ahead reg.Register) {
 	spread, align := YMM(), YMM()
-	VBROADCASTI128(asmgen.Constant("spread", []byte{0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11}), spread)
-	VPBROADCASTD(asmgen.Constant("align", []uint16{16, 1}), align)
-	amplitudes, ahead := Load(Param("amplitudes"), GP64()), Load(Param("ahead"), GP64())
+	VBROADCASTI128(p.spread, spread)
+	VPBROADCASTD(p.align, align)
+	amplitudes := Load(Param("amplitudes"), GP64())
 
 	Label("values")
-	PREFETCHT1(Mem{Base: ahead})
-	PREFETCHT1(Mem{Base: ahead, Disp: 64})
+	if ahead != nil {
+		PREFETCHT1(Mem{Base: ahead})
+		PREFETCHT1(Mem{Base: ahead, Disp: 64})
+		ADDQ(U32(128), ahead)
+	}
 	for i := range 2 {
 		values := YMM()
 		VMOVDQU(Mem{Base: at, Disp: 24 * i}, values.AsX())
@@ -148,7 +210,6 @@ func unpack(at, n reg.Register) {
 	}
 	ADDQ(Imm(48), at)
 	ADDQ(Imm(64), amplitudes)
-	ADDQ(U32(128), ahead)
 	SUBQ(Imm(32), n)
 	JG(LabelRef("values"))
 }
