@@ -67,7 +67,7 @@ func NewReader(src io.Reader) (*Reader, error) {
 		err = r.fail(err)
 	case len(head) == 0:
 		err = ErrEmpty
-	case !strings.HasPrefix(magic, string(head)):
+	case !strings.HasPrefix(magic, string(head)) && !in.nearHeader():
 		err = fmt.Errorf("%w: it starts with %q, not with an O2 header%s", ErrForeign, head, guessKind(head))
 	default:
 		return r, nil

@@ -102,6 +102,26 @@ func (s *stream) atHeader(prefix string) bool {
 	return describes(raw, prefix)
 }
 
+// nearHeader reports whether a DataHeader starts within the next bytes, as in a file of which only
+// the start is damaged.
+func (s *stream) nearHeader() bool {
+	window, _ := s.Peek(bufferSize) // the next read meets an error again
+	return findHeader(window, "") >= 0
+}
+
+// findHeader returns the place of the first DataHeader with a description that starts with prefix, or -1.
+func findHeader(window []byte, prefix string) int {
+	for at := 0; ; at++ {
+		distance := bytes.Index(window[at:], []byte(magic))
+		if distance < 0 {
+			return -1
+		}
+		if at += distance; describes(window[at:], prefix) {
+			return at
+		}
+	}
+}
+
 // skipToHeader moves to the next DataHeader with a description that starts with prefix,
 // or to the limit if that comes first.
 func (s *stream) skipToHeader(prefix string, limit int64) error {
@@ -110,18 +130,10 @@ func (s *stream) skipToHeader(prefix string, limit int64) error {
 		if len(window) < signature {
 			return s.skipTo(limit)
 		}
-		last := len(window) - signature
-		for at := 0; at <= last; at++ {
-			distance := bytes.Index(window[at:last+len(magic)], []byte(magic))
-			if distance < 0 {
-				break
-			}
-			at += distance
-			if describes(window[at:], prefix) {
-				return s.skipTo(min(limit, s.offset+int64(at)))
-			}
+		if at := findHeader(window, prefix); at >= 0 {
+			return s.skipTo(min(limit, s.offset+int64(at)))
 		}
-		if err := s.skipTo(min(limit, s.offset+int64(last)+1)); err != nil {
+		if err := s.skipTo(min(limit, s.offset+int64(len(window)-signature)+1)); err != nil {
 			return err
 		}
 	}

@@ -123,7 +123,7 @@ func TestDamageIsNamedAndSkipped(t *testing.T) {
 		{block + atHeaderSize, "\x50", []string{"timeframe 1 is corrupt at byte 264: a header claims 80 bytes; skipped 97 bytes", "b", "c"}},
 		{block + atPayloadSize + 4, "\x01", []string{"timeframe 1 is corrupt at byte 264: a block of 4294967297 bytes overruns it; skipped 97 bytes", "b", "c"}},
 		{headerSize + 8, "\x01\x00", []string{"timeframe 1 is corrupt at byte 0: it claims 1 bytes; skipped 458 bytes", "c"}},
-		{0, "root", []string{`not a raw timeframe file: it starts with "root", not with an O2 header; it is a ROOT file, such as a compressed timeframe`}},
+		{0, "\x00", []string{"timeframe 1 is corrupt at byte 0: there is no O2 header; skipped 458 bytes", "c"}},
 	} {
 		file := slices.Concat(marshal(t, 1, "a", "b"), marshal(t, 2, "c"))
 		copy(file[c.at:], c.patch)
@@ -149,6 +149,9 @@ func TestOverstatedSizeDoesNotHideLaterTimeframes(t *testing.T) {
 func TestUnusableFiles(t *testing.T) {
 	if _, err := NewReader(pipe(nil)); !errors.Is(err, ErrEmpty) {
 		t.Errorf("empty: %v", err)
+	}
+	if _, err := NewReader(pipe([]byte("root\x00 O2O2"))); !errors.Is(err, ErrForeign) || !strings.Contains(err.Error(), "a ROOT file") {
+		t.Errorf("ROOT: %v", err)
 	}
 	if _, err := Open(filepath.Join(t.TempDir(), "no.tf")); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("missing: %v", err)
