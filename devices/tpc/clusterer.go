@@ -82,6 +82,10 @@ func (c *clusterer) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	}
 	tf.Count("clusters", int64(found))
 
+	if pages := index.Foreign(); pages > 0 {
+		tf.Count("tpc_pages_not_zs", int64(pages))
+		tf.Note("TPC pages that are not zero-suppressed data, such as IDC, SAC or unprocessed link data, give no clusters.")
+	}
 	for _, fault := range index.Faults() {
 		tf.Damage(fault)
 	}

@@ -143,12 +143,15 @@ func (w *worker) findNoisy(region int, spans []span) []noisyEpoch {
 }
 
 func (w *worker) observe(run *zs.Run) {
-	bin, gain := int32(run.Bin), w.pipeline.gain
+	bin, gain, amplitudes := int32(run.Bin), w.pipeline.gain, run.Amplitudes[:len(run.Columns)]
 	for i, column := range run.Columns {
-		if charge := gain.cell(column, run.Amplitudes[i]).charge(); charge > 0 {
+		if charge := gain.cell(column, amplitudes[i]).charge(); charge > 0 {
 			a := &w.activity[column%zs.Columns]
-			length := a.run*int32(one(a.nextBin == bin)) + 1
-			*a = padActivity{a.count + 1, length, max(a.longestRun, length), bin + 1, max(a.maxCharge, charge)}
+			length := a.run&-int32(one(a.nextBin == bin)) + 1
+			// Field by field: a whole struct would be put together on the stack, and stall.
+			a.count++
+			a.run, a.nextBin = length, bin+1
+			a.longestRun, a.maxCharge = max(a.longestRun, length), max(a.maxCharge, charge)
 		}
 	}
 }
