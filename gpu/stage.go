@@ -1,0 +1,77 @@
+package gpu
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/driftline-dpl/driftline/bench"
+	"github.com/driftline-dpl/driftline/gpu/internal/aot"
+	"github.com/driftline-dpl/driftline/gpu/internal/rtc"
+)
+
+// Stage is a program with the settings of a run.
+type Stage struct {
+	Program *Program
+	// Constants has every name that the source gives to SETTING.
+	Constants Constants
+	// Unit names what a trial counts, such as "clusters".
+	Unit string
+	// NewTrial makes up input for these settings, the same for the same seed.
+	NewTrial func(ctx context.Context, size Size, seed uint64) (*Trial, error)
+}
+
+// Trial is an input together with the CPU's result. It serves the self-test, tuning and benchmarks.
+type Trial struct {
+	// Items is how many of the stage's unit it has.
+	Items int64
+	// OnCPU and OnGPU set up what an attempt needs. That is not timed.
+	OnCPU func(threads int) (Attempt, error)
+	OnGPU func(module *Module) (Attempt, error)
+}
+
+type (
+	// Attempt is a way to work on a trial, from host memory to host memory.
+	Attempt = bench.Attempt
+	// Size is how large a trial is.
+	Size = bench.Size
+)
+
+// The sizes of trials. A quick one is the self-test, and uses every feature of the kernels.
+const (
+	Quick = bench.Quick
+	Small = bench.Small
+	Large = bench.Large
+	Full  = bench.Full
+)
+
+// Compile returns a variant's code for an architecture, with the stage's constants. It needs no GPU.
+func (s Stage) Compile(ctx context.Context, arch string, variant Variant, config Config) ([]byte, error) {
+	config.RTC = true
+	code, _, err := s.code(ctx, Info{Backend: BackendOf(arch), Arch: arch}, variant, config)
+	return code, err
+}
+
+func (s Stage) code(ctx context.Context, card Info, variant Variant, config Config) (code []byte, embedded bool, err error) {
+	var constants Constants
+	if config.RTC {
+		constants = s.Constants
+	}
+	source, err := s.Program.Source(variant, constants)
+	if err != nil {
+		return nil, false, err
+	}
+	if target, found := aot.TargetOf(card.Arch); found && !config.RTC {
+		// A program may come without bundles.
+		if bundle, _ := aot.Read(s.Program.Files, target); bundle[aot.Key(source)] != nil {
+			return bundle[aot.Key(source)], true, nil
+		}
+	}
+	job := rtc.Job{Backend: card.Backend, Compiler: config.Compiler, Name: s.Program.Name(), Arch: card.Arch, Source: source}
+	if card.runtime != nil {
+		job.Runtime = card.runtime.File
+	}
+	if code, err = rtc.Compile(ctx, job, config.Cache); err != nil {
+		err = fmt.Errorf("compiling %s for %s: %w", job.Name, job.Arch, err)
+	}
+	return code, false, err
+}
