@@ -219,7 +219,7 @@ func TestInspectCTF(t *testing.T) {
 			t.Errorf("%q lacks %q", got, want)
 		}
 	}
-	err = ctfInspector.Inspect(&out, refdata.Path(t, "ctf/dict_split_vector.root"))
+	err = rawInspector.Inspect(&out, refdata.Path(t, "ctf/dict_split_tree.root.zst")) // which gets all compressed files
 	if err != nil || !strings.Contains(out.String(), "time stamp 1700000000 for split columns") {
 		t.Errorf("%s, %v", &out, err)
 	}

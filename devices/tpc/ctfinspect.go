@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 
 	"github.com/dustin/go-humanize/english"
@@ -89,16 +88,12 @@ func printCTFEntry(w io.Writer, number int64, e *ctf.Entry) {
 
 // inspectROOT lists the objects of a ROOT file, and names the dictionary in it if there is one.
 func inspectROOT(w io.Writer, path string) error {
-	source, err := os.Open(path)
+	source, err := ctf.OpenSource(path)
 	if err != nil {
 		return err
 	}
 	defer source.Close() //nolint:errcheck // only read
-	size, err := source.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	file, err := rootio.Open(source, size)
+	file, err := rootio.Open(source, source.Size())
 	if err != nil {
 		return err
 	}
@@ -106,7 +101,7 @@ func inspectROOT(w io.Writer, path string) error {
 	for _, key := range file.Keys {
 		fmt.Fprintf(w, "  %q of class %q, %d bytes\n", key.Name, key.Class, key.PlainBytes)
 	}
-	if dictionary, err := ctf.ReadDictionary(source, size); err == nil {
+	if dictionary, err := ctf.ReadDictionary(source, source.Size()); err == nil {
 		fmt.Fprintf(w, "It is %v.\n", dictionary)
 	}
 	return file.Damage

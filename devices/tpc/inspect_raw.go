@@ -17,6 +17,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
+	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 	"github.com/driftline-dpl/driftline/dpl/app"
@@ -26,6 +27,9 @@ var rawInspector = app.Inspector{Kind: "raw timeframe files", Recognises: tffile
 
 // inspectRaw lists a raw file's timeframes. It reads the headers of TPC pages, but decodes none.
 func inspectRaw(w io.Writer, path string) error {
+	if ctf.IsCompressedROOT(path) { // its first bytes are those of any compressed file
+		return ctfInspector.Inspect(w, path)
+	}
 	file, err := tffile.Open(path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)

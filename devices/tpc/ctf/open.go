@@ -18,13 +18,14 @@ const (
 	maxUnpackedBytes = 512 << 20
 )
 
-// source is an open file, or its content if that was compressed with zstd.
-type source struct {
+// Source is an open file, or its content if that was compressed with zstd.
+type Source struct {
 	*io.SectionReader
 	io.Closer
 }
 
-func openSource(path string) (*source, error) {
+// OpenSource opens a ROOT file of any kind.
+func OpenSource(path string) (*Source, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -33,7 +34,24 @@ func openSource(path string) (*source, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &source{content, file}, nil
+	return &Source{content, file}, nil
+}
+
+// IsCompressedROOT reports whether a file is a ROOT file that was compressed as a whole. It unpacks only the start.
+func IsCompressedROOT(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close() //nolint:errcheck // only read
+	stream, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return false
+	}
+	defer stream.Close()
+	var magic [len(rootio.Magic)]byte
+	_, _ = io.ReadFull(stream, magic[:])
+	return string(magic[:]) == rootio.Magic
 }
 
 func contentOf(file *os.File) (*io.SectionReader, error) {
@@ -71,7 +89,7 @@ type File struct {
 
 // Open opens a CTF file, which may be compressed with zstd.
 func Open(path string) (*File, error) {
-	s, err := openSource(path)
+	s, err := OpenSource(path)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +102,7 @@ func Open(path string) (*File, error) {
 
 // LoadDictionary reads a dictionary file, which may be compressed with zstd.
 func LoadDictionary(path string) (*Dictionary, error) {
-	s, err := openSource(path)
+	s, err := OpenSource(path)
 	if err != nil {
 		return nil, err
 	}

@@ -108,7 +108,7 @@ func (l *Lookup) Decode(column Column, m Message) error {
 		}
 		d.decode(values)
 		if d.data.Len() < padding {
-			return corruptf("the data runs out after fewer than %d of %d values", from+len(values), n)
+			return corruptf("the data runs out before its %d values end", n)
 		}
 		for round, marks := range &d.escaped {
 			for ; marks != 0; marks &= marks - 1 {

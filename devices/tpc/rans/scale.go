@@ -19,6 +19,10 @@ const MaxSymbols = 1 << 24
 func ParseCounts(dense []byte, order binary.ByteOrder, first uint32) (Counts, error) {
 	var c Counts
 	for at := 0; at+wordBytes <= len(dense); at += wordBytes {
+		const gapBytes = 64 // nearly all of a wide table is zeros
+		for at+gapBytes+wordBytes <= len(dense) && [gapBytes]byte(dense[at:]) == [gapBytes]byte{} {
+			at += gapBytes
+		}
 		if [wordBytes]byte(dense[at:]) == [wordBytes]byte{} {
 			continue
 		}
