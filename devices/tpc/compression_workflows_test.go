@@ -11,9 +11,12 @@ import (
 
 	"github.com/driftline-dpl/driftline/devices/arrowio/flat"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
+	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
+	"github.com/driftline-dpl/driftline/outfile"
 )
 
 // batchJob is a finished "driftline run".
@@ -72,12 +75,22 @@ func withOtherDetector(t *testing.T, path string) string {
 	return path
 }
 
+// storeColumns writes a CTF, and returns its folder.
+func storeColumns(t *testing.T, timeframes ...*tpcdata.Compressed) string {
+	w := ctf.Writer{Folder: outfile.Folder{Dir: t.TempDir()}, Host: "node"}
+	for _, columns := range timeframes {
+		var coded ctf.Coded
+		cctest.Check(t, coded.Encode(ctf.Header{}, columns, 1))
+		_, err := w.Write(&coded)
+		cctest.Check(t, err)
+	}
+	cctest.Check(t, w.Close())
+	return w.Folder.Dir
+}
+
 func TestCompressionWorkflows(t *testing.T) {
 	ctfFile, padMap := refdata.Path(t, "ctf/o2_ctf_ans10_comb.root"), refdata.Path(t, "tpc/wiring")
-	program := filepath.Join(t.TempDir(), "driftline")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../cmd/driftline").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	program := clitest.Driftline(t)
 	sync := func(input string, args ...string) []string {
 		return append([]string{"tpc-sync", "--input", input, "--pad-map", padMap}, args...)
 	}
@@ -86,6 +99,20 @@ func TestCompressionWorkflows(t *testing.T) {
 	t.Run("O2's file gives O2's clusters", func(t *testing.T) {
 		runBatchJob(t, program, 0, "", "tpc-decode", "--input", ctfFile, "--pipeline", "tpc-decompressor:2").
 			requireClusters(t, "tiny/decompressed", "pp/decompressed", "pbpb-small/decompressed")
+	})
+	t.Run("a file of 2023 with its dictionary", func(t *testing.T) {
+		runBatchJob(t, program, 0, "", "tpc-decode", "--input", refdata.Path(t, "ctf/o2_ctf_2023_ext.root"),
+			"--set", "ctf-reader.dictionary="+refdata.Path(t, "ctf/dict_2023_tree.root.zst")).
+			requireClusters(t, "tiny/decompressed", "pp/decompressed", "pbpb-small/decompressed")
+	})
+	t.Run("damaged columns give O2's clusters and status 3", func(t *testing.T) {
+		stored := storeColumns(t, cctest.Columns(t, "cc-keepall/cc"), cctest.Columns(t, "cc-damaged/cc"), cctest.Columns(t, "cc-damaged-b0/cc"))
+		runBatchJob(t, program, 3, "1 completed, 2 damaged", "tpc-decode", "--input", stored).
+			requireClusters(t, "cc-keepall/decompressed", "cc-damaged/decompressed", "cc-damaged-b0/decompressed")
+	})
+	t.Run("a time shift without a field", func(t *testing.T) {
+		runBatchJob(t, program, 0, "", "tpc-decode", "--input", storeColumns(t, cctest.Columns(t, "cc-b0/cc")), "--set", "tpc-decompressor.time-shift=7.7").
+			requireClusters(t, "cc-b0/decompressed")
 	})
 	t.Run("raw data comes back without loss", func(t *testing.T) {
 		stored := runBatchJob(t, program, 0, "", sync(refdata.Path(t, "tpc/three.tf.zst"), "--orbits", "32", "--bz=-5.00668")...)

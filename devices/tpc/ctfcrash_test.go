@@ -1,24 +1,22 @@
 package tpc
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
+	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/proc"
-	"github.com/driftline-dpl/driftline/internal/refdata"
+	"github.com/driftline-dpl/driftline/internal/supervisor"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -43,53 +41,39 @@ func storedTimeframes(t *testing.T, dir string) (n int64) {
 	return n
 }
 
-// descendantNamed returns a process below pid that has the name among its arguments, or 0.
-func descendantNamed(pid int, name string) int {
-	for _, process := range proc.Descendants(pid) {
-		if arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", process.PID)); slices.Contains(strings.Split(string(arguments), "\x00"), name) {
-			return process.PID
-		}
-	}
-	return 0
+// startCopying starts an endless copy of a CTF into a folder, and waits until many timeframes are completed.
+func startCopying(t *testing.T, dir string) (*clitest.Job, *supervisor.Status) {
+	workflow := filepath.Join(t.TempDir(), "copy.yaml")
+	cctest.Check(t, os.WriteFile(workflow, []byte("name: copy\ndevices: [{name: ctf-reader}, {name: ctf-writer}]"), 0o666))
+	job := clitest.Start(t, clitest.Driftline(t), workflow, "--input", storeCTF(t, nil, nil, nil), "--loop=-1",
+		"--set", "ctf-writer.sync-period=20ms", "--output", dir)
+	return job, job.Await("100 timeframes", func(s *supervisor.Status) bool { return s.Timeframes.Completed >= 100 })
 }
 
 func TestCTFsHoldTheCompletedTimeframesAfterAKill(t *testing.T) {
-	work := t.TempDir()
-	program, workflow := filepath.Join(work, "driftline"), filepath.Join(work, "copy.yaml")
-	out, err := exec.Command("go", "build", "-o", program, "../../cmd/driftline").CombinedOutput()
-	if err = errors.Join(err, os.WriteFile(workflow, []byte("name: copy\ndevices: [{name: ctf-reader}, {name: ctf-writer}]"), 0o666)); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	for _, victim := range []string{"ctf-writer", "ctf-reader"} {
-		dir, reportPath := filepath.Join(work, victim), filepath.Join(work, victim+".json")
-		cmd := exec.CommandContext(t.Context(), program, "run", workflow, "--input", storeCTF(t, nil, nil, nil), "--loop=-1",
-			"--set", "ctf-writer.sync-period=20ms", "--output", dir, "--report", reportPath)
-		if err := cmd.Start(); err != nil {
-			t.Fatal(err)
-		}
-		for size, start := int64(0), time.Now(); size < 3<<20 && time.Since(start) < time.Minute; time.Sleep(5 * time.Millisecond) {
-			if parts, _ := filepath.Glob(filepath.Join(dir, "*.root.part")); len(parts) > 0 {
-				if info, err := os.Stat(parts[0]); err == nil {
-					size = info.Size()
-				}
-			}
-		}
-		pid := descendantNamed(cmd.Process.Pid, victim)
-		if pid == 0 || syscall.Kill(pid, syscall.SIGKILL) != nil {
-			t.Fatalf("cannot kill %s", victim)
-		}
-		_ = cmd.Wait()
-		var report struct {
-			Timeframes struct{ Admitted, Completed int64 }
-		}
-		if err := json.Unmarshal(refdata.ReadFile(t, reportPath), &report); err != nil {
-			t.Fatal(err)
-		}
+	for victim := range 2 {
+		dir := t.TempDir()
+		job, status := startCopying(t, dir)
+		proc.Kill(status.Processes[victim].PID)
 		// A kill just after a sync leaves timeframes that are stored but were not reported so.
-		n, stored := report.Timeframes, storedTimeframes(t, dir)
-		if cmd.ProcessState.ExitCode() != 1 || n.Completed == 0 || stored < n.Completed || stored > n.Admitted {
-			t.Errorf("%s killed: %v with %+v, and %d stored", victim, cmd.ProcessState, n, stored)
+		n := job.Wait(1).Timeframes
+		if stored := int(storedTimeframes(t, dir)); stored < n.Completed || stored > n.Admitted {
+			t.Errorf("%+v killed: %+v, and %d stored", status.Processes[victim], n, stored)
 		}
+	}
+}
+
+func TestNextRunFinishesTheCTFOfAKilledSupervisor(t *testing.T) {
+	dir := t.TempDir()
+	job, status := startCopying(t, dir)
+	processes := proc.Descendants(job.Process.Pid)
+	proc.Kill(job.Process.Pid)
+	proc.Kill(status.PID)
+	clitest.AwaitGone(t, processes)
+	writer, err := dpltest.Start(t.Context(), CTFWriter(), dpltest.Config{Run: dpl.Run{Output: outfile.Folder{Dir: dir}}})
+	cctest.Check(t, err)
+	if stored := int(storedTimeframes(t, dir)); writer.Close() != nil || stored < status.Timeframes.Completed {
+		t.Errorf("%d of %d completed timeframes are stored", stored, status.Timeframes.Completed)
 	}
 }
 
