@@ -32,6 +32,7 @@ type entry struct {
 type expander struct {
 	kind    Kind
 	remote  *regexp.Regexp // or nil
+	looping bool
 	entries []entry
 }
 
@@ -64,6 +65,8 @@ func (e *expander) add(name string, lists []fs.FileInfo) error {
 		return fmt.Errorf("input %s: %w", name, errors.Unwrap(err))
 	case info.IsDir():
 		return e.addFolder(name)
+	case info.Mode()&fs.ModeNamedPipe != 0 && e.looping:
+		return fmt.Errorf("%s is a pipe, which can be read only once; leave out --loop, or save it to a file", name)
 	case !info.Mode().IsRegular() || e.kind.matches(name) || !isText(name):
 		return e.append(entry{name: name})
 	case slices.ContainsFunc(lists, func(list fs.FileInfo) bool { return os.SameFile(list, info) }):

@@ -59,7 +59,7 @@ func (o *Options) plan(kind Kind) ([]entry, *copier, error) {
 	if len(o.Inputs) == 0 {
 		return nil, nil, errors.New("no input: give --input")
 	}
-	e := expander{kind: kind}
+	e := expander{kind: kind, looping: o.Loop != 1}
 	var copier *copier
 	if o.CopyCommand != "" {
 		var err error

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -74,6 +75,17 @@ func TestFoldersAndLoops(t *testing.T) {
 	}
 	once := []string{"odd.dat=\x00", "link/a.tf=a", "link/b.TF=b", "link/run/d.tf=d"}
 	expect(t, Options{Inputs: []string{"odd.dat", "link"}, Loop: 2}, slices.Concat(once, once)...)
+}
+
+func TestPipeCannotLoop(t *testing.T) {
+	options := Options{Inputs: []string{filepath.Join(t.TempDir(), "pipe")}, Loop: 1}
+	if err := errors.Join(syscall.Mkfifo(options.Inputs[0], 0o600), options.Check(raw)); err != nil {
+		t.Fatal(err)
+	}
+	options.Loop = 2
+	if err := options.Check(raw); err == nil || !strings.Contains(err.Error(), "read only once") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestLists(t *testing.T) {

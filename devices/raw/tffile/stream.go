@@ -60,7 +60,9 @@ type decompressor struct {
 func (d *decompressor) Read(dst []byte) (n int, err error) {
 	if d.err == nil {
 		n, d.err = d.src.Read(dst)
-		if d.err != nil && !errors.Is(d.err, io.EOF) {
+		if errors.Is(d.err, zstd.ErrWindowSizeExceeded) {
+			d.err = fmt.Errorf("zstd: %w; the limit is %d MiB, so unpack the file first with zstd -d --long=31", d.err, maxZstdWindow>>20)
+		} else if d.err != nil && !errors.Is(d.err, io.EOF) {
 			d.err = fmt.Errorf("zstd: %w", d.err)
 		}
 	}

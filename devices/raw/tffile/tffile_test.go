@@ -166,6 +166,10 @@ func TestDamagedCompression(t *testing.T) {
 	if events := walk(pipe(packed[:len(packed)-6])); !strings.Contains(events[len(events)-1], "timeframe 1 is cut off") {
 		t.Errorf("cut: %.200q", events)
 	}
+	const gibibyteWindow = "\x28\xB5\x2F\xFD\x00\xA0\x09\x00\x00O"
+	if events := walk(pipe([]byte(gibibyteWindow))); !strings.Contains(events[0], "the limit is 128 MiB") {
+		t.Errorf("long window: %q", events)
+	}
 	packed[len(packed)-1]++
 	if events := walk(pipe(packed)); !strings.Contains(events[len(events)-1], "timeframe 1 is unreadable") {
 		t.Errorf("wrong checksum: %.200q", events)
