@@ -115,6 +115,7 @@ DEVICE f32 sqrt_exact(f32 x) {
 DEVICE u32 thread_id() { return threadIdx.x; }
 DEVICE u32 block_id() { return blockIdx.x; }
 DEVICE void wave_barrier() { __syncwarp(); }
+#define ballot wide_ballot // CUDA has one of 32 bits
 DEVICE u64 ballot(bool vote) { return __ballot_sync(~0u, vote); }
 DEVICE u32 shuffle_bits(u32 value, u32 lane) { return __shfl_sync(~0u, value, lane & 31); }
 DEVICE f32 sqrt_exact(f32 x) { return __fsqrt_rn(x); }

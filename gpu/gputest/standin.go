@@ -51,6 +51,8 @@ type Config struct {
 type StandIn struct {
 	// Library is its file, and Cache a folder for compiled code that lasts from one test to the next.
 	Library, Cache string
+
+	ownArch string
 }
 
 // built is the library, and a cache for the code that this version of it compiles.
@@ -59,11 +61,16 @@ type built struct {
 	cache   string
 }
 
-var build = sync.OnceValues(func() (built, error) {
+// lastingFolder keeps compiled code between tests, as Go's own cache does.
+func lastingFolder() string {
 	folder, err := os.UserCacheDir()
 	if err != nil {
 		folder = os.TempDir()
 	}
+	return filepath.Join(folder, "driftline", "gputest")
+}
+
+var build = sync.OnceValues(func() (built, error) {
 	version, err := exec.Command("g++", "--version").Output()
 	if err != nil {
 		return built{}, err
@@ -74,7 +81,7 @@ var build = sync.OnceValues(func() (built, error) {
 		source, _ := standinFiles.ReadFile(name)
 		key = append(key, string(source))
 	}
-	entry := cache.At(filepath.Join(folder, "driftline", "gputest"), "standin", key...)
+	entry := cache.At(lastingFolder(), "standin", key...)
 	library, err := entry.Get(context.Background(), func(scratch string) ([]byte, error) {
 		if err := os.CopyFS(scratch, standinFiles); err != nil {
 			return nil, err
@@ -100,7 +107,7 @@ func New(tb testing.TB, config Config) *StandIn {
 	built, err := build()
 	must(tb, err)
 	folder := tb.TempDir()
-	s := &StandIn{Library: filepath.Join(folder, "libamdhip64.so.6"), Cache: built.cache}
+	s := &StandIn{Library: filepath.Join(folder, "libamdhip64.so.6"), Cache: built.cache, ownArch: config.ownArch()}
 	must(tb, os.WriteFile(s.Library, built.library, 0o600))
 	// A compiler is known by its file's name, size and time.
 	must(tb, os.Chtimes(s.Library, time.Unix(1, 0), time.Unix(1, 0)))
@@ -117,14 +124,18 @@ func New(tb testing.TB, config Config) *StandIn {
 	return s
 }
 
-func (c Config) setup() []byte {
-	wave, digit := cmp.Or(c.Wave, 64), map[bool]int{true: 1}
-	arch := fmt.Sprint("standin", wave)
+// ownArch tells apart the builds of a program for the stand-in.
+func (c Config) ownArch() string {
 	if isSanitized() {
-		arch += "asan"
+		return fmt.Sprint("sanitized", cmp.Or(c.Wave, 64))
 	}
-	return fmt.Appendln(nil, max(0, cmp.Or(c.GPUs, 1)), wave, digit[c.Reverse], cmp.Or(c.Memory, 4<<30), c.After, digit[c.Unpinnable],
-		digit[isSanitized()], cmp.Or(c.Arch, arch), cmp.Or(c.Stall, "-"), cmp.Or(c.Fault, "-"), cmp.Or(c.Wrong, "-"))
+	return fmt.Sprint("standin", cmp.Or(c.Wave, 64))
+}
+
+func (c Config) setup() []byte {
+	digit := map[bool]int{true: 1}
+	return fmt.Appendln(nil, max(0, cmp.Or(c.GPUs, 1)), cmp.Or(c.Wave, 64), digit[c.Reverse], cmp.Or(c.Memory, 4<<30), c.After, digit[c.Unpinnable],
+		digit[isSanitized()], cmp.Or(c.Arch, c.ownArch()), cmp.Or(c.Stall, "-"), cmp.Or(c.Fault, "-"), cmp.Or(c.Wrong, "-"))
 }
 
 // Journal returns what all processes have asked of the stand-in, as far as it begins with the prefix:

@@ -38,19 +38,24 @@ func (j Job) options() []string {
 	if j.Backend == native.CUDA {
 		return []string{"--gpu-architecture=" + j.Arch, "--std=c++17", "--fmad=false"}
 	}
-	return []string{"--offload-arch=" + j.Arch, "-std=c++17", "-O3", "-ffp-contract=off"}
+	return []string{"--offload-arch=" + j.Arch, "-std=c++17", "-O3", "-ffp-contract=off", "-fno-strict-aliasing"}
 }
 
 // Compile returns the job's code, from the cache in that folder if it is there.
 func Compile(ctx context.Context, job Job, folder string) ([]byte, error) {
-	question := job
-	question.Source = ""
-	identity, err := runChild(ctx, question)
+	identity, err := Identify(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	entry := cache.At(folder, "code", append(job.options(), string(identity), job.Source)...)
+	entry := cache.At(folder, "code", append(job.options(), identity, job.Source)...)
 	return entry.Get(ctx, func(scratch string) ([]byte, error) { return runChild(ctx, job, "TMPDIR="+scratch) })
+}
+
+// Identify returns the identity of the job's compiler.
+func Identify(ctx context.Context, job Job) (string, error) {
+	job.Source = ""
+	identity, err := runChild(ctx, job)
+	return string(identity), err
 }
 
 const (

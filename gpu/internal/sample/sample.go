@@ -12,7 +12,9 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-//go:embed kernels.json sample.hip
+//go:generate go run ../../gpugen
+
+//go:embed kernels.json sample.hip aot
 var files embed.FS
 
 // Program has the kernels count, offsets and keep.

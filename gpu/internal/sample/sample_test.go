@@ -32,3 +32,5 @@ func BenchmarkStandIn(b *testing.B) {
 		b.Fatal(err)
 	}
 }
+
+func TestProgram(t *testing.T) { gputest.CheckProgram(t, sample.Stage(500)) }
