@@ -1,11 +1,13 @@
 package dpl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,8 +29,9 @@ func Define[T any](name, help string) Definition {
 	}
 	_, recovers := any(new(T)).(Recoverer)
 	return Definition{
-		Type:   port.Type{Name: name, Help: help, Options: declared, Recovers: recovers},
-		Sketch: func() port.Description { return sketch(new(T)) },
+		Type:    port.Type{Name: name, Help: help, Options: declared, Recovers: recovers},
+		Sketch:  func() port.Description { return sketch(new(T)) },
+		Decoder: func(name string) *port.Decoder { return findDecoder(reflect.TypeFor[T](), name) },
 		New: func(values port.Values) (port.Device, error) {
 			return newDevice(new(T), values)
 		},
@@ -42,6 +45,9 @@ type device struct {
 	// wanted is shared with the output ports.
 	wanted []bool
 	run    Processor
+	// seen has, for each input, the serial of the kept value that the run last asked about.
+	seen []uint64
+	runs int
 }
 
 func newDevice(author any, values port.Values) (*device, error) {
@@ -76,7 +82,7 @@ type binder interface {
 func (d *device) bindFields(author reflect.Value) error {
 	isPort := func(t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[binder]()) }
 	for field, value := range author.Fields() {
-		name, tag := strings.ToLower(field.Name), field.Tag.Get("data")
+		name, tag := strings.ToLower(field.Name), cmp.Or(field.Tag.Get("data"), field.Tag.Get("ccdb"))
 		var err error
 		switch {
 		case !field.IsExported():
@@ -94,7 +100,7 @@ func (d *device) bindFields(author reflect.Value) error {
 				err = value.Index(i).Addr().Interface().(binder).bind(d, fmt.Sprintf("%s%d", name, i), tag)
 			}
 		case tag != "":
-			err = errors.New("it has a data tag, but is no dpl.Input or dpl.Output")
+			err = errors.New("it has a data or ccdb tag, but is no dpl.Input, dpl.Output or dpl.Condition")
 		}
 		if err != nil {
 			return fmt.Errorf("port %s: %w", field.Name, err)
@@ -114,6 +120,8 @@ func (d *device) Configure(ctx context.Context, setup *Setup) error {
 }
 
 func (d *device) Start(ctx context.Context, run *Run) (err error) {
+	d.seen = slices.Repeat([]uint64{neverSeen}, len(d.description.Inputs))
+	d.runs++
 	if starter, ok := d.author.(Starter); ok {
 		if d.run, err = starter.Start(ctx, run); err != nil {
 			return err
@@ -131,7 +139,7 @@ func (d *device) Start(ctx context.Context, run *Run) (err error) {
 }
 
 func (d *device) Handle(ctx context.Context, call *port.Call) error {
-	tf := &Timeframe{Identity: call.Identity, Number: call.Number, call: call, outputs: make([]*building, len(d.description.Outputs))}
+	tf := &Timeframe{Identity: call.Identity, Number: call.Number, call: call, device: d, outputs: make([]*building, len(d.description.Outputs))}
 	var err error
 	switch call.Occasion {
 	case port.OnTick:

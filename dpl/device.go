@@ -11,10 +11,10 @@ type (
 	// Definition is a kind of device, made by [Define].
 	Definition = port.Definition
 	// Setup is what a device is told when it is configured: Name, Replica, Replicas, Threads,
-	// the pool's Memory, and what is wired to its Inputs.
+	// what is wired to its Inputs, and whether the workflow HasConditions.
 	Setup = port.Setup
-	// Run is what a device is told at the start of a run: Number, Properties, the Output folder
-	// and the Provenance to put in files.
+	// Run is what a device is told at the start of a run: Number, Properties, the pool's Memory,
+	// the Output folder and the Provenance to put in files.
 	Run = port.Run
 )
 

@@ -3,6 +3,7 @@ package dpl
 import (
 	"fmt"
 	"iter"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -63,6 +64,27 @@ func (in *Input[T]) Get(tf *Timeframe) *T {
 	default:
 		panic(fmt.Sprintf("dpl: Get on an input with %d values; use All", len(values)))
 	}
+}
+
+// Changed reports whether a kept value differs from the one that the input had when this was
+// last asked, in an earlier call of this run that did not fail.
+func (in *Input[T]) Changed(tf *Timeframe) bool {
+	index := in.untyped.index
+	changed := tf.serial(index) != tf.device.seen[index]
+	if changed {
+		tf.report(func(*port.Result) { tf.asked = append(tf.asked, index) })
+	}
+	return changed
+}
+
+// neverSeen is no value's serial, so each input has changed at the start of a run.
+const neverSeen = math.MaxUint64
+
+func (tf *Timeframe) serial(input int) (sum uint64) {
+	for _, data := range tf.call.Inputs[input] {
+		sum += data.Serial
+	}
+	return sum
 }
 
 // All yields each value that came with this call, with the descriptor of its output.

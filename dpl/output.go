@@ -20,7 +20,7 @@ type outlet struct {
 }
 
 func (o *outlet) bindLayout(d *device, name, tag string, layout *port.Layout) error {
-	descriptor, cadence, err := parseTag(cmp.Or(o.tag, tag), port.Sporadic, port.Summary)
+	descriptor, cadence, err := parseTag(cmp.Or(o.tag, tag), port.Sporadic, port.Summary, port.Kept)
 	if descriptor.HasWildcard() {
 		return errors.New("an output's descriptor can have no wildcard")
 	}

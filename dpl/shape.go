@@ -215,3 +215,21 @@ func (s *shape) setScalars(value reflect.Value, scalars []port.Scalar) {
 		}
 	}
 }
+
+// dataOf returns a copy of the value without its Go type.
+func (s *shape) dataOf(value reflect.Value) (*Data, error) {
+	lengths, err := s.lengthsOf(value)
+	if err != nil {
+		return nil, err
+	}
+	data, copied := &Data{Layout: s.layout, Lengths: lengths}, reflect.New(value.Type()).Elem()
+	for _, buffer := range s.layout.Buffers {
+		size := buffer.Bytes(lengths)
+		data.Bytes = append(data.Bytes, make([]byte, size, (size+7)&^7)) // so that it is aligned
+	}
+	s.pointColumns(copied, data)
+	s.copy(copied, value)
+	output := building{data: *data, shape: s, value: copied}
+	err = output.seal()
+	return &output.data, err
+}

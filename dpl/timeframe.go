@@ -25,10 +25,13 @@ type Timeframe struct {
 	// It is 0 in Tick and Finish, and for a summary that they made.
 	Number uint32
 
-	call *port.Call
+	call   *port.Call
+	device *device
 
 	resultLock     sync.Mutex
 	unlistedDamage int
+	// asked has the inputs whose change the device has been told of.
+	asked []int
 
 	outputLock sync.Mutex
 	outputs    []*building
@@ -127,6 +130,9 @@ func (tf *Timeframe) end(err error) error {
 	}
 	if err != nil || result.Failure != "" {
 		return err
+	}
+	for _, input := range tf.asked {
+		tf.device.seen[input] = tf.serial(input)
 	}
 	for i, output := range tf.outputs {
 		if output == nil || output.data.Lengths == nil {

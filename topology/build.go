@@ -50,7 +50,7 @@ func Build(request Request, catalog Catalog) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := overrides.checkDevices(b.byName, len(request.Save) > 0); err != nil {
+	if err := overrides.checkDevices(b.byName, false); err != nil {
 		return nil, err
 	}
 	if err := overrides.checkTaken(b.devices); err != nil {
@@ -61,17 +61,20 @@ func Build(request Request, catalog Catalog) (*Plan, error) {
 			return nil, err
 		}
 	}
+	plan := &Plan{Name: name, Conditions: request.Conditions}
+	if plan.Uncalibrated, err = b.addFetchers(&plan.Conditions); err != nil {
+		return nil, err
+	}
 	if err := b.addSavers(request.Save); err != nil {
 		return nil, err
 	}
-	if err := overrides.checkDevices(b.byName, false); err != nil {
+	if err := overrides.checkDevices(b.byName, true); err != nil {
 		return nil, err
 	}
-	devices, err := b.wire()
-	if err != nil {
+	if plan.Devices, err = b.wire(); err != nil {
 		return nil, err
 	}
-	return &Plan{Name: name, Devices: devices}, nil
+	return plan, nil
 }
 
 // merge adds the devices of all workflows, and returns the name of the whole.
@@ -183,6 +186,9 @@ func (d *draft) applyDescriptors() error {
 	var inputs, outputs []string
 	var missing error
 	for i, input := range d.Inputs {
+		if input.Condition != nil {
+			continue
+		}
 		inputs = append(inputs, input.Name)
 		switch g, ok := d.inputs[input.Name]; {
 		case ok && g.descriptor.HasWildcard() && input.Schema != nil && !input.Descriptor.HasWildcard():

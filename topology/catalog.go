@@ -30,4 +30,6 @@ type Request struct {
 	// Threads and Severity, unless zero, replace those settings of every device.
 	Threads  int
 	Severity string
+	// Conditions says where they come from.
+	Conditions port.ConditionSources
 }

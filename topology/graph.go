@@ -59,7 +59,11 @@ func (p *Plan) writeText(out *strings.Builder) {
 		fmt.Fprintf(out, "\n%s\n", d.label())
 		for j, input := range d.Inputs {
 			if len(d.Feeds[j]) == 0 {
-				fmt.Fprintf(out, "  in   %s%s\n", input.Descriptor, remark(string(input.Need), "not wired"))
+				name := string(input.Descriptor)
+				if input.Condition != nil {
+					name = input.Condition.Path
+				}
+				fmt.Fprintf(out, "  in   %s%s\n", name, remark(string(input.Need), "not wired"))
 			}
 			for _, feed := range d.Feeds[j] {
 				fmt.Fprintf(out, "  in   %s from %s%s\n", p.output(feed).Descriptor, p.Devices[feed.Device].Name, remark(string(input.Need)))

@@ -118,10 +118,11 @@ func (o *overrides) apply(d *draft) error {
 	return nil
 }
 
-// checkDevices refuses assignments to devices that are not there. Those that --save may add are left for later.
-func (o *overrides) checkDevices(devices map[string]*draft, saving bool) error {
+// checkDevices refuses assignments to devices that are not there. Until all are added,
+// those for savers and fetchers pass.
+func (o *overrides) checkDevices(devices map[string]*draft, allAdded bool) error {
 	for _, name := range slices.Sorted(maps.Keys(o.byDevice)) {
-		if devices[name] == nil && (!saving || !strings.HasPrefix(name, saverPrefix)) {
+		if devices[name] == nil && (allAdded || !strings.HasPrefix(name, saverPrefix) && !strings.HasPrefix(name, port.FetcherType)) {
 			return o.byDevice[name][0].at.errorf("the workflow has no device %.80q%s", name, suggest.Hint(name, slices.Collect(maps.Keys(devices))))
 		}
 	}

@@ -13,7 +13,13 @@ type Plan struct {
 	Name string
 	// Devices has producers before their consumers, and so the one source first.
 	Devices []Device
+	// Conditions says where they come from. Uncalibrated has the paths that devices would take, but that have no source.
+	Conditions   port.ConditionSources
+	Uncalibrated []string
 }
+
+// HasConditions reports whether any source of conditions was given.
+func (p *Plan) HasConditions() bool { return p.Conditions.Base != "" || len(p.Conditions.Remapped) > 0 }
 
 // Device is one device of a plan.
 type Device struct {

@@ -55,7 +55,7 @@ func (b *builder) matching(descriptor port.Descriptor) (feeds []Feed) {
 	}
 	if descriptor.HasWildcard() {
 		for _, feed := range b.outputs {
-			if descriptor.Matches(b.output(feed).Descriptor) {
+			if output := b.output(feed); descriptor.Matches(output.Descriptor) && output.Cadence != port.Kept {
 				feeds = append(feeds, feed)
 			}
 		}
@@ -84,21 +84,21 @@ func takesSummaries(input port.Input) bool {
 
 func (b *builder) wireDevice(index int) error {
 	d := b.devices[index]
-	required := slices.IndexFunc(d.Inputs, func(input port.Input) bool { return input.Need == port.Required })
+	required := slices.IndexFunc(d.Inputs, func(input port.Input) bool { return input.Need == port.Required && input.Condition == nil })
 	if summary := slices.IndexFunc(d.Inputs, takesSummaries); summary >= 0 && required >= 0 {
 		return d.at.errorf("device %s: input %s takes summaries, which come alone, so its author must tag input %s optional",
 			d.Name, d.Inputs[summary].Name, d.Inputs[required].Name)
 	}
 	d.Feeds = make([][]Feed, len(d.Inputs))
-	wired := false
+	wired := d.Keeps()
 	for i, input := range d.Inputs {
 		d.Feeds[i] = b.feedsOf(index, input.Descriptor)
-		wired = wired || len(d.Feeds[i]) > 0
+		wired = wired || len(d.Feeds[i]) > 0 && input.Condition == nil
 	}
 	for i, input := range d.Inputs {
 		g, givenByFile := d.inputs[input.Name]
 		at := cmp.Or(g.at, d.at)
-		if len(d.Feeds[i]) == 0 && (input.Need == port.Required || givenByFile || !wired) {
+		if len(d.Feeds[i]) == 0 && input.Condition == nil && (input.Need == port.Required || givenByFile || !wired) {
 			hint := b.descriptorHint(input.Descriptor)
 			if len(b.matching(input.Descriptor)) > 0 {
 				hint = "; a wildcard passes over the device's own outputs and, for a critical device, over expendable ones"
@@ -112,7 +112,7 @@ func (b *builder) wireDevice(index int) error {
 			}
 		}
 	}
-	return nil
+	return b.checkKeeping(d)
 }
 
 // misfit says why an input cannot take an output, or returns "".
@@ -140,6 +140,7 @@ func (b *builder) sorted() ([]Device, error) {
 	const unseen, entered = -1, -2
 	position := slices.Repeat([]int{unseen}, len(b.devices))
 	devices := make([]Device, 0, len(b.devices))
+	source := slices.IndexFunc(b.devices, func(d *draft) bool { return d.IsSource() })
 	var path []int
 	var visit func(index int) error
 	visit = func(index int) error {
@@ -161,6 +162,9 @@ func (b *builder) sorted() ([]Device, error) {
 		position[index], path = len(devices), path[:len(path)-1]
 		devices = append(devices, d.Device)
 		return nil
+	}
+	if source >= 0 { // devices with kept outputs need it without being wired to it
+		_ = visit(source) // it has no producers
 	}
 	for index := range b.devices {
 		if err := visit(index); err != nil {

@@ -60,12 +60,8 @@ func (r *reader) Declare() error {
 	return r.Check(rawFiles)
 }
 
-func (r *reader) Configure(_ context.Context, setup *dpl.Setup) error {
-	r.memory = setup.Memory
-	return nil
-}
-
-func (r *reader) Start(context.Context, *dpl.Run) (dpl.Processor, error) {
+func (r *reader) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error) {
+	r.memory = run.Memory
 	if err := r.Close(); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ type ctfReader struct {
 	Orbits        *int     `option:"orbits" flag:"orbits" help:"The orbits in a timeframe, for old files that do not record them."`
 	MaxTimeframes uint64   `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
 
+	memory     int64
 	dictionary *ctf.Dictionary
 	setup      *dpl.Setup
 	// reading is closed with the device, in case its run does not finish.
@@ -136,7 +137,8 @@ func lengthText(maxTimeBin int32) string {
 	return fmt.Sprint(maxTimeBin, " time bins")
 }
 
-func (r *ctfReader) Start(context.Context, *dpl.Run) (dpl.Processor, error) {
+func (r *ctfReader) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error) {
+	r.memory = run.Memory
 	if err := r.Close(); err != nil {
 		return nil, err
 	}
@@ -191,7 +193,7 @@ func (r *ctfReading) findEntry(ctx context.Context, tf *dpl.Timeframe) (err erro
 			tf.BadInput(r.input.Blame(err))
 			continue
 		}
-		r.file.Dictionary, r.file.MemoryLimit, r.file.Threads = r.device.dictionary, r.device.setup.Memory, r.device.setup.Threads
+		r.file.Dictionary, r.file.MemoryLimit, r.file.Threads = r.device.dictionary, r.device.memory, r.device.setup.Threads
 		r.next = 0
 		if damage := r.file.Damage(); damage != nil {
 			tf.BadInput(r.input.Blame(fmt.Errorf("%w; %s found in it", damage, english.Plural(int(r.file.Entries()), "entry", "entries"))))

@@ -19,6 +19,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/conditions"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 	"github.com/driftline-dpl/driftline/internal/worker"
@@ -105,6 +106,7 @@ func Main(modules ...Module) {
 		p.Totals = append(p.Totals, module.Totals...)
 		maps.Copy(p.Workflows, module.Workflows)
 	}
+	p.Devices = append(p.Devices, conditions.Fetcher(p.Devices))
 	os.Exit(p.statusOf(p.dispatch()))
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
@@ -89,7 +90,7 @@ func (h sentences) Handle(_ context.Context, record slog.Record) error {
 }
 
 func countsLine(counts supervisor.Timeframes) string {
-	return fmt.Sprintf("%d timeframes admitted: %d completed, %d damaged, %d failed", counts.Admitted, counts.Completed, counts.Damaged, counts.Failed)
+	return fmt.Sprintf("%s admitted: %d completed, %d damaged, %d failed", english.Plural(counts.Admitted, "timeframe", ""), counts.Completed, counts.Damaged, counts.Failed)
 }
 
 func printSummary(w io.Writer, report *supervisor.Report, output string) {
@@ -117,6 +118,13 @@ func printSummary(w io.Writer, report *supervisor.Report, output string) {
 		if missed != nil {
 			fmt.Fprintf(w, "  %s: %d processed, %s\n", device.Name, device.Processed, strings.Join(missed, ", "))
 		}
+	}
+	objects := map[string]int{}
+	for _, object := range report.Conditions {
+		objects[object.Path]++
+	}
+	for _, path := range slices.Sorted(maps.Keys(objects)) {
+		fmt.Fprintf(w, "  %s: %s used\n", path, english.Plural(objects[path], "object", ""))
 	}
 	for _, note := range report.Notes {
 		fmt.Fprintf(w, "  %s\n", note)

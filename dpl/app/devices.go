@@ -54,7 +54,14 @@ func showDevice(w io.Writer, definition *port.Definition) {
 		}
 		fmt.Fprintf(w, "  %s %s %s: %s\n", direction, name, strings.TrimSpace(cmp.Or(string(descriptor), "(named by the workflow)")+" "+word), columns)
 	}
+	for _, condition := range description.OnDemand {
+		fmt.Fprintf(w, "  condition %s, if it is needed\n", condition.Path)
+	}
 	for _, input := range description.Inputs {
+		if input.Condition != nil {
+			showPort("condition", input.Name, port.Descriptor(input.Condition.Path), string(input.Need), input.Schema)
+			continue
+		}
 		showPort("input", input.Name, input.Descriptor, string(input.Need), input.Schema)
 	}
 	// Outputs of one type, such as one for each detector, share a line.

@@ -98,6 +98,8 @@ func (c *runCommand) supervise(p *program) error {
 		session := strconv.Itoa(os.Getppid())
 		if c.Controlled {
 			session = control.DefaultSession
+		} else if plan.Conditions.NotAfter == 0 { // a batch job sees the database as it was at its start
+			plan.Conditions.NotAfter = time.Now().UnixMilli()
 		}
 		console := newConsole(os.Stderr)
 		report = supervisor.Run(supervisor.Config{

@@ -25,6 +25,8 @@ type workflowFlags struct {
 	Save            []string `sep:"none" placeholder:"DESCRIPTOR" help:"Also write this output to Arrow files."`
 	Threads         uint16   `placeholder:"N" help:"Threads per device. By default the cores, divided among its replicas."`
 	Severity        string   `placeholder:"LEVEL" help:"Least severe message that devices log: debug, info, warn or error."`
+
+	Conditions conditionFlags `embed:"" group:"Conditions"`
 }
 
 // boundFlags returns a struct for kong with the workflow-wide flags that the devices' options are bound to.
@@ -67,6 +69,10 @@ func (f *workflowFlags) plan(catalog *catalog) (*topology.Plan, error) {
 	request := topology.Request{
 		Workflows: f.Workflows, Flags: port.Values{}, Set: f.Set, ConfigKeyValues: f.ConfigKeyValues,
 		Pipeline: f.Pipeline, Save: f.Save, Threads: int(f.Threads), Severity: f.Severity,
+	}
+	var err error
+	if request.Conditions, err = f.Conditions.sources(); err != nil {
+		return nil, err
 	}
 	for field, value := range reflect.ValueOf(f.Bound[0]).Elem().Fields() {
 		if value.IsNil() {

@@ -30,11 +30,13 @@ type Config struct {
 	Wired []Value
 	// Unwanted has descriptors or port names of outputs that nobody consumes.
 	Unwanted []string
-	// Replica, Replicas, Threads and Memory go into the Setup. They default to 0, 1, 1 and 4 GiB.
+	// Replica, Replicas and Threads go into the Setup, and Memory into each Run. They default to 0, 1, 1 and 4 GiB.
 	Replica, Replicas, Threads int
 	Memory                     int64
 	// Run is the first run. A device that writes files needs its Output.Dir.
 	Run dpl.Run
+	// Conditions has the bytes of an object for each path. Without any, it is as without --ccdb.
+	Conditions map[string][]byte
 }
 
 // Device is a device under test.
@@ -42,11 +44,12 @@ type Device struct {
 	// Next is the identity of the next timeframe. Its counter rises with each one.
 	Next dpl.Identity
 
-	device  port.Device
-	inputs  []port.Input
-	outputs []port.Output
-	wanted  []bool
-	memory  memory
+	device     port.Device
+	inputs     []port.Input
+	outputs    []port.Output
+	wanted     []bool
+	memory     memory
+	conditions conditions
 	// number counts the run's timeframes.
 	number uint32
 }
@@ -61,9 +64,13 @@ func Start(ctx context.Context, definition dpl.Definition, config Config) (*Devi
 	if err := d.describe(config); err != nil {
 		return nil, err
 	}
+	d.conditions = conditions{decoder: definition.Decoder, objects: map[string]object{}}
+	for path, body := range config.Conditions {
+		d.SetCondition(path, body)
+	}
 	setup := &dpl.Setup{
 		Name: definition.Name, Replica: config.Replica, Replicas: cmp.Or(config.Replicas, 1),
-		Threads: cmp.Or(config.Threads, 1), Memory: d.memory.limit, Wanted: d.wanted,
+		Threads: cmp.Or(config.Threads, 1), HasConditions: len(config.Conditions) > 0, Wanted: d.wanted,
 	}
 	if setup.Inputs, err = d.wiring(config.Wired); err != nil {
 		return nil, err
@@ -175,6 +182,7 @@ func (d *Device) route(values []Value) ([][]Value, error) {
 // StartRun starts another run on the same configured device.
 func (d *Device) StartRun(ctx context.Context, run dpl.Run) error {
 	d.number, d.Next, d.memory.stopping = 0, dpl.Identity{Run: run.Number, Counter: 1}, make(chan struct{})
+	run.Memory = d.memory.limit
 	return d.memory.watch(func() error { return d.device.Start(ctx, &run) })
 }
 
@@ -183,7 +191,8 @@ func (d *Device) StartRun(ctx context.Context, run dpl.Run) error {
 // As in a workflow, leaving out an output that is owed fails the timeframe.
 func (d *Device) Process(ctx context.Context, values ...Value) (*Result, error) {
 	call := &port.Call{Occasion: port.OnTimeframe, Number: d.number + 1}
-	isSource := len(d.inputs) == 0
+	description := d.device.Description()
+	isSource := description.IsSource()
 	if !isSource {
 		call.Identity = d.Next
 	}
@@ -193,7 +202,7 @@ func (d *Device) Process(ctx context.Context, values ...Value) (*Result, error) 
 		d.Next.Counter++
 	}
 	for i := 0; i < len(d.outputs) && err == nil && !isSource && result.Failure == ""; i++ {
-		if d.wanted[i] && d.outputs[i].Cadence == port.EveryTimeframe && call.Outputs[i] == nil {
+		if d.wanted[i] && (d.outputs[i].Cadence == port.EveryTimeframe || description.Keeps()) && call.Outputs[i] == nil {
 			result.Failure = fmt.Sprintf("the device did not make its output %s", d.outputs[i].Descriptor)
 		}
 	}
@@ -236,7 +245,7 @@ func (d *Device) Close() error {
 }
 
 func (d *Device) call(ctx context.Context, call *port.Call, values []Value) (*Result, error) {
-	call.Host = &d.memory
+	call.Host = host{&d.memory, &d.conditions}
 	err := d.mapInputs(call, values)
 	if err == nil {
 		err = d.memory.watch(func() error { return d.device.Handle(ctx, call) })
@@ -245,7 +254,7 @@ func (d *Device) call(ctx context.Context, call *port.Call, values []Value) (*Re
 	for i, data := range call.Outputs {
 		if data != nil {
 			value := Value{output: d.outputs[i], data: onHeap(*data)}
-			value.data.Descriptor = value.output.Descriptor
+			value.data.Descriptor, value.data.Serial = value.output.Descriptor, serialFor(value.output.Cadence)
 			result.Values = append(result.Values, value)
 		}
 	}
@@ -259,7 +268,11 @@ func (d *Device) mapInputs(call *port.Call, values []Value) error {
 	}
 	call.Inputs = make([][]port.Data, len(d.inputs))
 	for i, input := range d.inputs {
-		if call.Occasion == port.OnTimeframe && input.Need == port.Required && len(routed[i]) == 0 {
+		if call.Occasion == port.OnTimeframe && input.Condition != nil {
+			if routed[i], err = d.conditions.values(*input.Condition); err != nil {
+				return err
+			}
+		} else if call.Occasion == port.OnTimeframe && input.Need == port.Required && len(routed[i]) == 0 {
 			return fmt.Errorf("the required input %s is missing, so a workflow would pass over the device", input.Descriptor)
 		}
 		if call.Occasion == port.OnSummary && len(routed[i]) > 0 && input.Need != port.TakesSummary && input.Need != port.Merges {

@@ -63,12 +63,12 @@ func convert[T any](value *T, data ...port.Data) (made port.Data, err error) {
 	if schema := device.Description().Inputs[0].Schema; len(data) > 0 && schema.String() != data[0].Schema.String() {
 		return made, fmt.Errorf("%s has the type %s, and %T is %s", data[0].Descriptor, data[0].Schema, *value, schema)
 	}
-	host := &memory{limit: 1 << 62, outputs: map[int][][]byte{}}
-	ctx, call := context.WithValue(context.Background(), valueKey{}, value), &port.Call{Inputs: [][]port.Data{data}, Host: host}
+	buffers := &memory{limit: 1 << 62, outputs: map[int][][]byte{}}
+	ctx, call := context.WithValue(context.Background(), valueKey{}, value), &port.Call{Inputs: [][]port.Data{data}, Host: host{memory: buffers}}
 	if err = errors.Join(device.Start(ctx, &dpl.Run{}), device.Handle(ctx, call)); err == nil && len(data) == 0 {
 		made = onHeap(*call.Outputs[0])
 	}
-	return made, errors.Join(err, host.release())
+	return made, errors.Join(err, buffers.release())
 }
 
 // In returns a copy of value as sent by an output with the given data tag, such as "TPC/CLUSTERS"
@@ -80,7 +80,7 @@ func In[T any](tag string, value *T) Value {
 	if err = errors.Join(descriptorErr, err); err != nil {
 		return Value{err: fmt.Errorf("the value for %s: %w", tag, err)}
 	}
-	data.Descriptor = descriptor
+	data.Descriptor, data.Serial = descriptor, serialFor(port.Cadence(cadence))
 	return Value{output: port.Output{Descriptor: descriptor, Schema: data.Schema, Cadence: port.Cadence(cadence)}, data: data}
 }
 

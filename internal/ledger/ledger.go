@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
 	"github.com/driftline-dpl/driftline/outfile"
 )
@@ -30,6 +31,13 @@ var fields = []arrow.Field{
 		arrow.Field{Name: "orbit", Type: arrow.PrimitiveTypes.Uint32},
 		arrow.Field{Name: "bunch_crossing", Type: arrow.PrimitiveTypes.Uint16},
 		arrow.Field{Name: "type", Type: arrow.PrimitiveTypes.Uint8},
+	))},
+	{Name: "conditions", Type: arrow.ListOf(arrow.StructOf(
+		arrow.Field{Name: "path", Type: arrow.BinaryTypes.String},
+		arrow.Field{Name: "id", Type: arrow.BinaryTypes.String},
+		arrow.Field{Name: "valid_from", Type: arrow.PrimitiveTypes.Int64},
+		arrow.Field{Name: "valid_until", Type: arrow.PrimitiveTypes.Int64},
+		arrow.Field{Name: "created", Type: arrow.PrimitiveTypes.Int64},
 	))},
 }
 
@@ -99,13 +107,28 @@ func appendRow(columns []array.Builder, row *scheduler.Verdict) {
 	for i, text := range []string{row.Identity.Source, row.Outcome.String(), strings.Join(slices.Concat(row.Causes, row.PassedOver), "; ")} {
 		columns[5+i].(*array.StringBuilder).Append(strings.ToValidUTF8(text, "?"))
 	}
-	list := columns[8].(*array.ListBuilder)
-	list.Append(true)
-	triggers := list.ValueBuilder().(*array.StructBuilder)
+	triggers := startList(columns[8])
 	for _, trigger := range row.Triggers {
 		triggers.Append(true)
 		triggers.FieldBuilder(0).(*array.Uint32Builder).Append(trigger.Orbit)
 		triggers.FieldBuilder(1).(*array.Uint16Builder).Append(trigger.BunchCrossing)
 		triggers.FieldBuilder(2).(*array.Uint8Builder).Append(trigger.Type)
 	}
+	used := startList(columns[9])
+	for _, object := range slices.SortedStableFunc(slices.Values(row.Used), func(a, b port.Object) int { return strings.Compare(a.Path, b.Path) }) {
+		used.Append(true)
+		for i, text := range []string{object.Path, object.ID} {
+			used.FieldBuilder(i).(*array.StringBuilder).Append(strings.ToValidUTF8(text, "?"))
+		}
+		for i, ms := range []int64{object.ValidFrom, object.ValidUntil, object.Created} {
+			used.FieldBuilder(2 + i).(*array.Int64Builder).Append(ms)
+		}
+	}
+}
+
+// startList begins a row of a column of lists, and returns the builder of its elements.
+func startList(column array.Builder) *array.StructBuilder {
+	list := column.(*array.ListBuilder)
+	list.Append(true)
+	return list.ValueBuilder().(*array.StructBuilder)
 }

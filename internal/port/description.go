@@ -1,6 +1,9 @@
 package port
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Cadence says when an output comes.
 type Cadence string
@@ -14,6 +17,8 @@ const (
 	Sporadic Cadence = "sporadic"
 	// Summary outputs sum up many timeframes, and may come on a timer or at the end of the stream.
 	Summary Cadence = "summary"
+	// Kept outputs stay in the pool, and come with each timeframe until their device replaces them.
+	Kept Cadence = "kept"
 )
 
 // Need says what an input asks of its producers.
@@ -39,6 +44,8 @@ type Input struct {
 	// Schema is nil for an input of any type.
 	Schema *Schema
 	Need   Need
+	// Condition is set for an input that the workflow wires to the fetcher.
+	Condition *Condition
 }
 
 // Output is a declared output port.
@@ -77,10 +84,17 @@ type Description struct {
 	Outputs []Output
 	// Timer is the period of the device's ticks, or 0.
 	Timer time.Duration
+	// OnDemand has the conditions that the device looks up itself.
+	OnDemand []Condition
 }
 
 // IsSource reports whether the device brings timeframes into the workflow.
-func (d *Description) IsSource() bool { return len(d.Inputs) == 0 }
+func (d *Description) IsSource() bool { return len(d.Inputs) == 0 && !d.Keeps() }
+
+// Keeps reports whether the device's outputs are kept, so that it is called only when they are outdated.
+func (d *Description) Keeps() bool {
+	return slices.ContainsFunc(d.Outputs, func(output Output) bool { return output.Cadence == Kept })
+}
 
 // Type is a kind of device, as help texts show it.
 type Type struct {
@@ -97,6 +111,8 @@ type Definition struct {
 	New func(Values) (Device, error)
 	// Sketch returns the ports as far as they are known without options, for help texts.
 	Sketch func() Description
+	// Decoder returns that of a [Condition] that the device may declare, or nil.
+	Decoder func(name string) *Decoder
 }
 
 // OptionError says that one option's value is wrong or missing.

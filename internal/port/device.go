@@ -32,12 +32,12 @@ type Setup struct {
 	Replica, Replicas int
 	// Threads is how many threads the device may keep busy.
 	Threads int
-	// Memory is the size of the node's pool in bytes. No timeframe can need more.
-	Memory int64
 	// Inputs has, for each input port in the order of declaration, the outputs wired to it.
 	Inputs [][]Output
 	// Wanted has, for each output port in the order of declaration, whether anyone consumes it.
 	Wanted []bool
+	// HasConditions says that the workflow has a source of conditions.
+	HasConditions bool
 }
 
 // Run is what a device is told at the start of each run.
@@ -45,6 +45,8 @@ type Run struct {
 	// Number and Properties are those given to "ctl start". A batch job has none.
 	Number     uint32
 	Properties map[string]string
+	// Memory is the size of the node's pool in bytes. No timeframe can need more.
+	Memory int64
 	// Output is where files go.
 	Output outfile.Folder
 	// Provenance says how the results are made, for the metadata of files.
@@ -117,6 +119,17 @@ type Result struct {
 	Synced bool `cbor:"7,keyasint,omitempty"`
 	// Unsynced says that the output of this call is safe only after the next sync.
 	Unsynced bool `cbor:"8,keyasint,omitempty"`
+	// Used has the calibration objects that the call looked up.
+	Used []Object `cbor:"9,keyasint,omitempty"`
+	// Keep is set by the fetcher. Without it, kept outputs are all owed, and last until an input changes.
+	Keep *Keep `cbor:"10,keyasint,omitempty"`
+}
+
+// Keep says how long kept outputs last.
+type Keep struct {
+	Validity Validity
+	// Unchanged has the outputs that stay as they were. Any other that was not made is absent.
+	Unchanged []int
 }
 
 // Host is what a device can ask for during a call.
@@ -130,4 +143,6 @@ type Host interface {
 	Progress(waitReason string)
 	// Stopping is closed once the run is to stop.
 	Stopping() <-chan struct{}
+	// Lookup finds the objects for a timeframe. A condition for which no source was given is missing.
+	Lookup(ctx context.Context, identity Identity, conditions []Condition) (*Answers, error)
 }

@@ -153,6 +153,8 @@ type Data struct {
 	Scalars []Scalar
 	// Replica is the replica that sent the value.
 	Replica int
+	// Serial tells a kept value from the others that its output has had. It is never 0 for one.
+	Serial uint64
 }
 
 // CheckLists makes sure that each list's offsets rise from 0 to the number of its values.

@@ -29,7 +29,7 @@ func (s *Scheduler) begin(w *worker, t *task) {
 	message := &wire.Call{ID: s.lastCall, Occasion: t.occasion, Number: t.round.number, Identity: t.round.verdict.Identity}
 	for _, input := range t.inputs {
 		v := input.value
-		message.Inputs = append(message.Inputs, wire.Input{Port: input.port, Feed: input.feed, Replica: v.replica, Value: v.Value, Offsets: v.offsets})
+		message.Inputs = append(message.Inputs, wire.Input{Port: input.port, Feed: input.feed, Replica: v.replica, Value: v.Value, Offsets: v.offsets, Serial: v.serial})
 	}
 	// Producers answer in any order, which a device must not be able to see.
 	slices.SortFunc(message.Inputs, func(a, b wire.Input) int { return cmp.Or(a.Port-b.Port, a.Feed-b.Feed) })
@@ -59,6 +59,9 @@ func (s *Scheduler) Done(workerID int, done *wire.Done) error {
 	}
 	c, d := w.call, w.device
 	r := c.round
+	if keep := done.Result.Keep; keep != nil && slices.ContainsFunc(keep.Unchanged, func(i int) bool { return i < 0 || i >= len(d.outputs) }) {
+		return errors.New("it keeps an unknown output")
+	}
 	if done.Result.Synced {
 		s.synced(w)
 	}
@@ -78,6 +81,9 @@ func (s *Scheduler) Done(workerID int, done *wire.Done) error {
 	values := s.seal(w, done.Outputs, sizes)
 	if c.occasion == port.OnTimeframe {
 		noteProcessed(w, r, &done.Result, values)
+		if d.store != nil {
+			values = s.restock(c, &done.Result, values)
+		}
 	}
 	s.answer(c.task, values)
 	s.advance()
@@ -166,11 +172,11 @@ func noteProcessed(w *worker, r *round, result *port.Result, values []*value) {
 		r.unsynced++
 		w.unsynced = append(w.unsynced, r)
 	}
-	if d.IsSource() || result.Failure != "" {
+	if d.IsSource() || result.Failure != "" || result.Keep != nil {
 		return
 	}
 	for i, declared := range d.Outputs {
-		if values[i] == nil && declared.Cadence == port.EveryTimeframe && len(d.outputs[i].edges) > 0 {
+		if values[i] == nil && (declared.Cadence == port.EveryTimeframe || declared.Cadence == port.Kept) && len(d.outputs[i].edges) > 0 {
 			r.verdict.blame(Failed, fmt.Sprintf("%s: returned without its output %s", d.Name, declared.Descriptor))
 		}
 	}

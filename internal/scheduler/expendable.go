@@ -84,6 +84,7 @@ func (s *Scheduler) Up(workerID int) {
 func (s *Scheduler) Down(workerID int) {
 	w := s.workers[workerID]
 	w.up = false
+	s.emptyStore(w.device)
 	s.skipQueued(w.device, SkipDown, func(t *task) bool { return t.only == w || !w.device.anyUp() })
 	s.advance()
 }

@@ -281,7 +281,7 @@ func (s *Scheduler) checkOldestFits() {
 		return
 	}
 	c := s.asking[0].call
-	need := c.round.need + s.shortfall(c)
+	need := c.round.need + s.keeping.held + s.shortfall(c)
 	budget, _ := s.budgets()
 	if c.need+s.shortfall(c) <= budget && slices.ContainsFunc(s.workers, func(w *worker) bool {
 		return !w.device.Expendable && w.call != nil && w.call.wants == nil

@@ -26,6 +26,10 @@ func randomPlan(random *rand.Rand, plain bool) *topology.Plan {
 	plan := &topology.Plan{}
 	for index := range 2 + random.IntN(7) {
 		d := topology.Device{Name: fmt.Sprint("d", index), Settings: topology.Settings{Replicas: 1, Sample: 1}}
+		if keeps := index > 0 && !plain && random.IntN(4) == 0; keeps {
+			plan.Devices = append(plan.Devices, randomKeeper(random, plan, d))
+			continue
+		}
 		if index > 0 {
 			d.Replicas, d.Expendable = 1+random.IntN(3), !plain && random.IntN(4) == 0
 			if d.Expendable && random.IntN(2) == 0 {
@@ -43,6 +47,20 @@ func randomPlan(random *rand.Rand, plain bool) *topology.Plan {
 		plan.Devices = append(plan.Devices, d)
 	}
 	return plan
+}
+
+// randomKeeper makes d a device with kept outputs. Without inputs, it is a fetcher.
+func randomKeeper(random *rand.Rand, plan *topology.Plan, d topology.Device) topology.Device {
+	d.Expendable = random.IntN(4) == 0
+	for i, producer := range plan.Devices {
+		if producer.Keeps() && (d.Expendable || !producer.Expendable) && random.IntN(2) == 0 {
+			d.Inputs, d.Feeds = append(d.Inputs, port.Input{Descriptor: producer.Outputs[0].Descriptor}), append(d.Feeds, []topology.Feed{{Device: i}})
+		}
+	}
+	for output := range 1 + random.IntN(2) {
+		d.Outputs = append(d.Outputs, port.Output{Descriptor: port.Descriptor(fmt.Sprintf("%s/K%d", d.Name, output)), Schema: twoColumns, Cadence: port.Kept})
+	}
+	return d
 }
 
 func wireAtRandom(random *rand.Rand, plan *topology.Plan, d *topology.Device) {
@@ -123,14 +141,20 @@ func newModel(seed uint64, plain bool) *model {
 
 func pagesOf(bytes int) int64 { return int64(bytes+pageSize-1) / pageSize }
 
+func bytesOf(rows int) int64 { return (pagesOf(rows) + pagesOf(2*rows)) * pageSize }
+
 // largestNeed is the memory of the largest timeframe with all its outputs alive at once.
 func (m *model) largestNeed() (largest int64) {
 	for number := range m.timeframes + 1 {
 		var need int64
 		for index, outputs := range m.rows {
 			for _, rows := range outputs {
-				if !m.plan.Devices[index].Expendable {
-					need += (pagesOf(rows[number]) + pagesOf(2*rows[number])) * pageSize
+				switch d := &m.plan.Devices[index]; {
+				case d.Expendable:
+				case d.Keeps(): // the old value and the new
+					need += 2 * bytesOf(slices.Max(rows))
+				default:
+					need += bytesOf(rows[number])
 				}
 			}
 		}
@@ -282,7 +306,7 @@ func (m *model) accept(command Call) error {
 		}
 	}
 	for i, output := range d.Outputs {
-		owed := output.Cadence == port.EveryTimeframe && command.Occasion == port.OnTimeframe
+		owed := (output.Cadence == port.EveryTimeframe || d.Keeps() && len(d.Inputs) > 0) && command.Occasion == port.OnTimeframe
 		possible := command.Occasion == port.OnTimeframe || output.Cadence == port.Summary
 		if command.Number > m.timeframes || !possible || !owed && m.random.IntN(2) == 0 {
 			continue
@@ -353,7 +377,7 @@ func (m *model) answerCall(id int) error {
 	delete(m.calls, id)
 	done := &wire.Done{Call: c.ID}
 	if d.IsSource() && c.Occasion == port.OnTimeframe && c.Number <= m.timeframes {
-		done.Identity = &port.Identity{Counter: c.Number}
+		done.Identity = &port.Identity{Counter: c.Number, CreatedMs: uint64(c.Number)}
 	}
 	inTimeframe := c.Occasion == port.OnTimeframe && c.Number <= m.timeframes && !d.Expendable
 	switch {
@@ -361,6 +385,10 @@ func (m *model) answerCall(id int) error {
 		done.Result.Failure = "planned"
 		m.mustFail[c.Number] = m.mustFail[c.Number] || inTimeframe
 	default:
+		if d.Keeps() && len(d.Inputs) == 0 && c.Occasion == port.OnTimeframe {
+			until := int64(c.Number) + m.random.Int64N(8)
+			done.Result.Keep = &port.Keep{Validity: port.Validity{Created: port.Always, Time: port.Span{Until: until}}, Unchanged: []int{0}}
+		}
 		for _, output := range slices.Sorted(maps.Keys(c.rows)) {
 			done.Outputs = append(done.Outputs, wire.Output{Port: output, Value: wire.Value{Lengths: []int{c.rows[output]}, Scalars: []port.Scalar{{Bits: c.ID}}}})
 		}

@@ -47,6 +47,8 @@ type delivery struct {
 type value struct {
 	wire.Value
 	replica int
+	// serial is 0 unless it is kept.
+	serial uint64
 	// offsets has each buffer's place. extents lacks the empty ones.
 	offsets []int64
 	extents []*extent
@@ -176,8 +178,8 @@ func (s *Scheduler) becomeReady(t *task) {
 	d := t.device
 	missing := absentInput(t)
 	switch {
-	case missing != "" || len(t.inputs) == 0:
-		if t.occasion == port.OnTimeframe && missing != "" {
+	case missing != "" || !hasWork(t):
+		if missing != "" {
 			if d.stats.PassedOver++; !d.Expendable {
 				t.round.verdict.PassedOver = append(t.round.verdict.PassedOver, fmt.Sprintf("%s was passed over: no %s", d.Name, missing))
 			}
@@ -190,10 +192,18 @@ func (s *Scheduler) becomeReady(t *task) {
 	}
 }
 
+// hasWork reports whether anything but kept values has come. For a device that makes them, a timeframe is enough.
+func hasWork(t *task) bool {
+	if t.device.store != nil {
+		return t.occasion == port.OnTimeframe
+	}
+	return slices.ContainsFunc(t.inputs, func(d delivery) bool { return d.value.serial == 0 })
+}
+
 // absentInput returns a required input that the task lacks, if there is one.
 func absentInput(t *task) port.Descriptor {
 	for i, input := range t.device.Inputs {
-		if input.Need == port.Required && !slices.ContainsFunc(t.inputs, func(d delivery) bool { return d.port == i }) {
+		if input.Need == port.Required && t.occasion == port.OnTimeframe && !slices.ContainsFunc(t.inputs, func(d delivery) bool { return d.port == i }) {
 			return input.Descriptor
 		}
 	}

@@ -37,6 +37,9 @@ type Config struct {
 // Admitting by free memory would not do: a timeframe needs more on its way than at admission,
 // and a pool full of half-done timeframes can finish none.
 //
+// Kept outputs belong to no round. They count as memory of the younger rounds, and so never
+// eat into the reserve.
+//
 // Expendable devices stand outside these rules. Each pays from a share of its own for what it
 // holds, and is skipped rather than waited for.
 type Scheduler struct {
@@ -59,14 +62,16 @@ type Scheduler struct {
 	oneHasFinished     bool
 
 	// critical is the sum of what the critical rounds hold.
-	critical    int64
+	critical int64
+	// keeping pays for the kept outputs of critical devices. It is never in flight.
+	keeping     round
 	largestNeed int64
 	// asking has the workers that wait for memory.
 	asking []*worker
 
 	running, stopping, halted bool
 	sourceTickDue             bool
-	lastCall                  uint64
+	lastCall, lastSerial      uint64
 	// touched has the devices whose state changed during this event.
 	touched  []*device
 	commands []Command
@@ -84,6 +89,8 @@ type device struct {
 
 	// queue has the tasks that have not started, in the order of their rounds.
 	queue []*task
+	// store is set if the device's outputs are kept.
+	store *store
 	// share is what an expendable device holds.
 	share               int64
 	finishing, finished bool
@@ -138,6 +145,10 @@ func New(plan *topology.Plan, config Config) *Scheduler {
 					d.producers, producer.consumers = append(d.producers, producer), append(producer.consumers, d)
 				}
 			}
+		}
+		if d.Keeps() { // it needs each timeframe's identity
+			d.store = &store{}
+			d.producers, s.devices[0].consumers = append(d.producers, s.devices[0]), append(s.devices[0].consumers, d)
 		}
 		for replica := range d.Replicas {
 			w := &worker{id: len(s.workers), replica: replica, device: d, up: !d.Expendable, shelves: make([][]*extent, d.buffers)}
@@ -271,6 +282,9 @@ func (s *Scheduler) advance() {
 		s.finish(d)
 	}
 	s.touched = s.touched[:0]
+	// Answers from stores may have ended rounds and freed memory.
+	s.judge()
+	s.grantAsking()
 	s.read()
 	s.checkOldestFits()
 }
@@ -298,7 +312,11 @@ func (s *Scheduler) dispatch(d *device) {
 			return
 		}
 		d.queue = slices.Delete(d.queue, 0, 1)
-		s.begin(d.replicas[free], t)
+		if d.store != nil && d.store.serves(t) {
+			s.answerFromStore(t)
+		} else {
+			s.begin(d.replicas[free], t)
+		}
 	}
 }
 
@@ -320,6 +338,7 @@ func (s *Scheduler) finish(d *device) {
 		return
 	}
 	d.finished = true
+	s.emptyStore(d)
 	for _, consumer := range d.consumers {
 		s.touch(consumer)
 	}

@@ -60,7 +60,8 @@ func TestASmallPoolFinishesOrNamesWhatItLacks(t *testing.T) {
 		}
 		if lack := m.outOfMemory; lack != nil {
 			lacked++
-			if lack.Least > need || lack.Safe <= m.config.Memory {
+			// A buffer that has to move is there twice.
+			if lack.Least > 2*need || lack.Safe <= m.config.Memory {
 				t.Fatalf("seed %d: %+v, for a need of at most %d in a pool of %d", seed, *lack, need, m.config.Memory)
 			}
 			clear(m.unsynced)

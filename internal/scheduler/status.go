@@ -83,6 +83,8 @@ func (s *Scheduler) Explain(workerID int) string {
 		return "is down"
 	case !s.running || d.finished:
 		return "is idle"
+	case d.store != nil && len(d.queue) == 0:
+		return "is up to date"
 	case d.IsSource() && !s.stopping:
 		return fmt.Sprintf("waits for one of %d timeframes in flight to finish", s.timeframesInFlight)
 	}

@@ -31,6 +31,8 @@ type Verdict struct {
 	PassedOver []string
 	Counts     map[string]int64
 	Triggers   []port.Trigger
+	// Used has the calibration objects that were looked up for it. It may share its array with others.
+	Used []port.Object
 }
 
 func (v *Verdict) blame(outcome Outcome, cause string) {
@@ -55,6 +57,19 @@ func (v *Verdict) add(device string, result *port.Result) {
 		v.Counts[name] += n
 	}
 	v.Triggers = append(v.Triggers, result.Triggers...)
+	v.use(result.Used)
+}
+
+func (v *Verdict) use(objects []port.Object) {
+	if v.Used == nil {
+		v.Used = slices.Clip(objects)
+		return
+	}
+	for _, object := range objects {
+		if !slices.Contains(v.Used, object) {
+			v.Used = append(v.Used, object)
+		}
+	}
 }
 
 // judge gives their verdicts to the leading timeframes that are done and stored.

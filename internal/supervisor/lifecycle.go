@@ -112,7 +112,7 @@ func (s *supervisor) runOnce() {
 
 // start begins a run. An error that is no *Failure leaves the workflow ready.
 func (s *supervisor) start(number uint32, properties map[string]string) (err error) {
-	r := &run{Run: port.Run{Number: number, Properties: properties, Output: s.Output, Provenance: s.Provenance}}
+	r := &run{Run: port.Run{Number: number, Properties: properties, Memory: s.size.Memory, Output: s.Output, Provenance: s.Provenance}}
 	if s.Controlled && s.Output.Dir != "" {
 		r.Output.Dir, r.Output.Node = filepath.Join(s.Output.Dir, strconv.FormatUint(uint64(number), 10)), s.nodeName()
 	}
@@ -139,9 +139,10 @@ func (s *supervisor) start(number uint32, properties map[string]string) (err err
 }
 
 func (s *supervisor) startProcess(p *process) {
-	p.epoch = s.epoch
+	run := s.run.Run
+	run.Restarted, p.slot.epoch, p.epoch = p.slot.epoch == s.epoch, s.epoch, s.epoch
 	p.order(starting)
-	s.send(p, &wire.Down{Start: &s.run.Run})
+	s.send(p, &wire.Down{Start: &run})
 }
 
 func (s *supervisor) setTimer(deviceIndex int) {

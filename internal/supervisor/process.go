@@ -190,7 +190,7 @@ func (s *supervisor) onReady(p *process) {
 func (s *supervisor) configurationOf(slot *slot) *wire.Configure {
 	device := slot.device
 	setup := port.Setup{
-		Name: device.Name, Replica: slot.replica, Replicas: device.Replicas, Threads: slot.threads, Memory: s.size.Memory,
+		Name: device.Name, Replica: slot.replica, Replicas: device.Replicas, Threads: slot.threads, HasConditions: s.Plan.HasConditions(),
 		Inputs: make([][]port.Output, len(device.Feeds)), Wanted: slot.wanted,
 	}
 	for i, feeds := range device.Feeds {
@@ -201,6 +201,7 @@ func (s *supervisor) configurationOf(slot *slot) *wire.Configure {
 	return &wire.Configure{
 		Type: device.Type.Name, Options: device.Options, Setup: setup, Outputs: device.Outputs,
 		Severity: device.Severity, SyncPeriod: device.SyncPeriod, FailOnError: device.OnError == "fail", NUMANode: slot.placement.NUMANode,
+		Conditions: &s.Plan.Conditions,
 	}
 }
 

@@ -2,9 +2,11 @@ package supervisor
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
 )
 
@@ -54,6 +56,8 @@ type Report struct {
 	BadInputs     []string  `json:"bad_inputs,omitempty"`
 	BadInputCount int       `json:"bad_input_count"`
 	Notes         []string  `json:"notes,omitempty"`
+	// Conditions lists the first calibration objects that were used.
+	Conditions []port.Object `json:"conditions,omitempty"`
 	// StoppedEarly says that a run was stopped before its input ended.
 	StoppedEarly bool           `json:"stopped_early"`
 	Runs         int            `json:"runs"`
@@ -89,6 +93,11 @@ func (r *Report) add(verdict *scheduler.Verdict) {
 	if verdict.Outcome != scheduler.Failed {
 		for name, n := range verdict.Counts {
 			r.Totals[name] += n
+		}
+	}
+	for _, object := range verdict.Used {
+		if len(r.Conditions) < mostListed && !slices.Contains(r.Conditions, object) {
+			r.Conditions = append(r.Conditions, object)
 		}
 	}
 	if verdict.Outcome != scheduler.Completed && len(r.Problems) < mostListed {

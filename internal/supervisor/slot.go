@@ -31,6 +31,8 @@ type slot struct {
 
 	process    *process
 	cpuSeconds float64
+	// epoch is that of the last run that any of its processes was started in.
+	epoch uint32
 
 	backOff   *backoff.ExponentialBackOff
 	restartAt time.Time

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -107,6 +108,9 @@ func Run(config Config) *Report {
 		posted: make(chan func(), 64), children: make(chan os.Signal, 1), beat: time.NewTicker(beatPeriod), over: make(chan struct{}),
 	}
 	s.report.Workflow = config.Plan.Name
+	if paths := config.Plan.Uncalibrated; len(paths) > 0 {
+		s.report.Notes = append(s.report.Notes, "no calibration was applied from "+strings.Join(paths, ", ")+", since --ccdb was not given")
+	}
 	if err := s.open(); err != nil {
 		s.report.Refuse(err)
 		return &s.report

@@ -21,6 +21,9 @@ var testModule = app.Module{Devices: []dpl.Definition{
 	dpl.Define[sink]("sink", "Checks that each comes once, in order."),
 	dpl.Define[tally]("tally", "Sums their counters."),
 	dpl.Define[tallyMerger]("tally-merger", "Adds up the last sums of all replicas."),
+	dpl.Define[user]("user", "Uses conditions."),
+	dpl.Define[doubler]("doubler", "Derives a table from one."),
+	dpl.Define[seeker]("seeker", "Looks one up itself."),
 	dpl.Define[partsSource]("parts-source", "Makes timeframes of many parts."),
 	dpl.Define[partsStage]("parts-stage", "Makes new parts for old."),
 }}
@@ -57,6 +60,8 @@ func verify(tf *dpl.Timeframe, in *dpl.Input[payload]) error {
 
 func every(n uint32, tf *dpl.Timeframe) bool { return n > 0 && tf.Counter%n == 0 }
 
+func shuffled(counter uint32) uint32 { return counter * 37 % 101 }
+
 type source struct {
 	Conduct
 	Out         dpl.Output[payload] `data:"TST/A"`
@@ -65,6 +70,7 @@ type source struct {
 	Words       int                 `option:"words" default:"4" help:"Size of the largest."`
 	Vary        bool                `option:"vary" help:"Sizes are random."`
 	AbsentEvery uint32              `option:"absent-every" help:"Period of timeframes without data."`
+	Shuffle     bool                `option:"shuffle" help:"Their times are out of order."`
 	Idle        bool                `option:"idle" help:"Wait for the stop instead of ending."`
 }
 
@@ -90,6 +96,9 @@ func (s *sourceRun) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	}
 	s.counter++
 	tf.Identity = dpl.Identity{Run: s.run, Counter: s.counter, CreatedMs: 1000 * uint64(s.counter), Source: "made up"}
+	if s.Shuffle {
+		tf.CreatedMs = 1000 * uint64(shuffled(s.counter))
+	}
 	if err := s.work(tf); err != nil || every(s.AbsentEvery, tf) {
 		return err
 	}

@@ -67,6 +67,21 @@ func TestAHungMonitorIsRestartedAfterItsHold(t *testing.T) {
 	clitest.Contains(t, job.Wait(0).Output, "monitor did not answer within its hold of 500ms (at timeframe 1")
 }
 
+func TestARestartedWriterGoesOnWithItsFiles(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	job := start(t, chain(t, theWriter+", expendable: true"), "--output", dir, "source.delay=2ms", "writer.sync-period=10ms")
+	files := func() int { return len(must(filepath.Glob(filepath.Join(dir, "b-*.arrow")))) }
+	clitest.Until(t, "a file", func() bool { return files() > 0 })
+	_ = unix.Kill(processNamed(t, job.Ctl(verb("status")), "writer").PID, unix.SIGKILL)
+	job.Await("the restart", func(s *supervisor.Status) bool { return processNamed(t, s, "writer").Restarts > 0 })
+	before := files()
+	clitest.Until(t, "another file", func() bool { return files() > before })
+	job.Ctl(verb("stop"))
+	job.Wait(0)
+	equal(t, "the first stored timeframe", column(t, filepath.Join(dir, "b-*.arrow"), "tf")[0], "1")
+}
+
 func TestSamplesAreTheSameEachTime(t *testing.T) {
 	t.Parallel()
 	sample := func(words ...string) (taken []string, notTaken int64) {

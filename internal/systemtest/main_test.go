@@ -76,7 +76,7 @@ func chain(tb testing.TB, more ...string) string {
 func arguments(words []string) []string {
 	words = slices.Clone(words)
 	for i, word := range words {
-		if key, _, assigns := strings.Cut(word, "="); assigns && strings.Contains(key, ".") {
+		if key, _, assigns := strings.Cut(word, "="); assigns && word[0] != '-' && strings.Contains(key, ".") {
 			words[i] = "--set=" + word
 		}
 	}

@@ -67,7 +67,8 @@ type Configure struct {
 	// FailOnError says that an error fails the timeframe instead of the workflow.
 	FailOnError bool
 	// NUMANode is where the device's pages must lie, or -1.
-	NUMANode int
+	NUMANode   int
+	Conditions *port.ConditionSources
 }
 
 // Call has a device handle a timeframe or another occasion.
@@ -97,6 +98,7 @@ type Input struct {
 	Value               Value
 	// Offsets has each buffer's place in the pool.
 	Offsets []int64
+	Serial  uint64
 }
 
 // Output is a value that was made in the leased buffers of an output port.

@@ -42,7 +42,7 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 		err = h.broken
 	}
 	done := &wire.Done{Call: message.ID, Result: call.Result}
-	reads := len(w.inputs) == 0 && call.Occasion == port.OnTimeframe
+	reads := w.isSource && call.Occasion == port.OnTimeframe
 	if reads {
 		done.Identity = &call.Identity
 	}
@@ -76,7 +76,7 @@ func (w *worker) inputsOf(inputs []wire.Input) [][]port.Data {
 	for _, input := range inputs {
 		layout := w.inputs[input.Port][input.Feed]
 		data := port.Data{
-			Descriptor: w.config.Setup.Inputs[input.Port][input.Feed].Descriptor, Layout: layout, Replica: input.Replica,
+			Descriptor: w.config.Setup.Inputs[input.Port][input.Feed].Descriptor, Layout: layout, Replica: input.Replica, Serial: input.Serial,
 			Lengths: input.Value.Lengths, Scalars: input.Value.Scalars, Bytes: make([][]byte, len(layout.Buffers)),
 		}
 		for i, buffer := range layout.Buffers {
@@ -95,7 +95,7 @@ func (h *host) Resize(ctx context.Context, output int, sizes, capacities []int64
 	buffers := h.buffers[first:h.firstBuffer[output+1]]
 	fits := true
 	for i, b := range buffers {
-		cramped := capacities != nil && len(b.bytes) == 0 && b.lease.Capacity < min(capacities[i], h.config.Setup.Memory)
+		cramped := capacities != nil && len(b.bytes) == 0 && b.lease.Capacity < min(capacities[i], h.memory)
 		fits = fits && (sizes[i] == 0 || sizes[i] <= b.lease.Size && !cramped)
 	}
 	if !fits && h.broken == nil {
@@ -165,3 +165,8 @@ func (h *host) Progress(waitReason string) {
 
 // Stopping implements port.Host.
 func (h *host) Stopping() <-chan struct{} { return h.stopping }
+
+// Lookup implements port.Host.
+func (h *host) Lookup(ctx context.Context, identity port.Identity, wanted []port.Condition) (*port.Answers, error) {
+	return h.conditions.Lookup(ctx, identity, wanted, h.Progress)
+}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/bus"
+	"github.com/driftline-dpl/driftline/internal/conditions"
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/wire"
@@ -45,8 +46,12 @@ type worker struct {
 	stopping chan struct{}
 	stop     func()
 
-	config *wire.Configure
-	device port.Device
+	config     *wire.Configure
+	device     port.Device
+	isSource   bool
+	conditions *conditions.Resolver
+	// memory is the size of the pool in this run.
+	memory int64
 	view   *pool.View
 	// inputs has a layout for each feed of each port.
 	inputs [][]*port.Layout
@@ -135,6 +140,8 @@ func (w *worker) serve(ctx context.Context) (err error) {
 			case order.Configure != nil:
 				err = w.acknowledge(w.configure(ctx, order.Configure))
 			case order.Start != nil:
+				w.memory = order.Start.Memory
+				w.conditions.Forget()
 				err = w.acknowledge(w.device.Start(ctx, order.Start))
 			case order.Sync:
 				err = w.sync(ctx)
@@ -159,8 +166,10 @@ func (w *worker) configure(ctx context.Context, config *wire.Configure) (err err
 	if w.device, err = port.New(w.definitions, config.Type, config.Options); err != nil {
 		return err
 	}
-	if !slices.EqualFunc(w.device.Description().Outputs, config.Outputs, func(a, b port.Output) bool { return a.Schema.String() == b.Schema.String() }) ||
-		len(w.device.Description().Inputs) != len(config.Setup.Inputs) {
+	description := w.device.Description()
+	w.isSource, w.conditions = description.IsSource(), conditions.NewResolver(config.Conditions)
+	if !slices.EqualFunc(description.Outputs, config.Outputs, func(a, b port.Output) bool { return a.Schema.String() == b.Schema.String() }) ||
+		len(description.Inputs) != len(config.Setup.Inputs) {
 		return errors.New("its ports have changed since the workflow was wired")
 	}
 	for _, feeds := range config.Setup.Inputs {
