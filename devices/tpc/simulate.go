@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/sim"
 	"github.com/driftline-dpl/driftline/dpl/app"
@@ -23,20 +24,21 @@ import (
 var simulateCommand = app.Command{Name: "simulate", Help: "Write simulated raw TPC timeframes, with their truth.", Flags: new(simulateFlags)}
 
 type simulateFlags struct {
-	Preset     string   `default:"pbpb" enum:"pp,pbpb" help:"The collisions: one of ${enum}."`
-	Output     string   `required:"" placeholder:"DIR" help:"Folder for the raw files, the pad map and the truth."`
-	Orbits     int      `default:"2" help:"Length of a timeframe. A real one has 32, and over 2 GB for pbpb."`
-	Timeframes int      `default:"1" help:"Number of timeframes."`
-	Seed       uint64   `default:"1" help:"The same seed gives the same files."`
-	Signal     int      `placeholder:"N" help:"Embed this many pions in each collision, labelled as signal in the truth."`
-	GainSpread float64  `placeholder:"RMS" help:"Vary the gain from pad to pad, as in 0.15 for 15 %."`
-	GainSeed   uint64   `default:"1" help:"The same gain seed gives the same gains, whatever the collisions."`
-	Format     int      `default:"4" help:"ZS format, 1 to 4."`
-	Bz         *float64 `placeholder:"KG" help:"The field in kG, as in --bz=-5.00668, which is the default."`
-	PadMap     string   `placeholder:"DIR" help:"Encode with the wiring tables in this folder instead of the simulator's own."`
-	NoTruth    bool     `help:"Write no truth."`
-	Threads    uint16   `placeholder:"N" help:"By default one for each core. The files are the same."`
-	Overwrite  bool     `help:"Replace an earlier simulation in the folder."`
+	Preset      string   `default:"pbpb" enum:"pp,pbpb" help:"The collisions: one of ${enum}."`
+	Output      string   `required:"" placeholder:"DIR" help:"Folder for the raw files, the pad map and the truth."`
+	Orbits      int      `default:"2" help:"Length of a timeframe. A real one has 32, and over 2 GB for pbpb."`
+	Timeframes  int      `default:"1" help:"Number of timeframes."`
+	Seed        uint64   `default:"1" help:"The same seed gives the same files."`
+	Signal      int      `placeholder:"N" help:"Embed this many pions in each collision, labelled as signal in the truth."`
+	GainSpread  float64  `placeholder:"RMS" help:"Vary the gain from pad to pad, as in 0.15 for 15 %."`
+	GainSeed    uint64   `default:"1" help:"The same gain seed gives the same gains, whatever the collisions."`
+	Distortions []string `placeholder:"FILE" sep:"none" help:"Displace the charge so that the distortion maps in this file correct it. Repeatable."`
+	Format      int      `default:"4" help:"ZS format, 1 to 4."`
+	Bz          *float64 `placeholder:"KG" help:"The field in kG, as in --bz=-5.00668, which is the default."`
+	PadMap      string   `placeholder:"DIR" help:"Encode with the wiring tables in this folder instead of the simulator's own."`
+	NoTruth     bool     `help:"Write no truth."`
+	Threads     uint16   `placeholder:"N" help:"By default one for each core. The files are the same."`
+	Overwrite   bool     `help:"Replace an earlier simulation in the folder."`
 }
 
 // interruptible returns a context that ends at an interrupt, so that unfinished files are removed.
@@ -75,6 +77,9 @@ func (f *simulateFlags) config() (config sim.Config, err error) {
 	config.Signal, config.GainSpread, config.GainSeed = f.Signal, f.GainSpread, f.GainSeed
 	if f.Bz != nil {
 		config.Bz = *f.Bz
+	}
+	if config.Distortions, err = drift.Read(f.Distortions...); err != nil {
+		return config, err
 	}
 	if f.PadMap != "" {
 		config.Wiring, err = geometry.ReadWiring(f.PadMap)

@@ -2,7 +2,7 @@
 //
 // Particles follow helices, scatter and lose energy. Their ionisation fluctuates, diffuses and is
 // spread over pads and time bins; noise is added, and samples are suppressed below a threshold
-// and saturate. There are no distortions or decays.
+// and saturate. There are no decays.
 //
 // The result depends only on the [Config] and the timeframe's number, not on the threads.
 package sim
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
+	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
@@ -32,6 +33,9 @@ type Config struct {
 	MeanPt float64
 	// Signal is the number of pions embedded in each collision. The other particles stay as they are.
 	Signal int
+
+	// Distortions displace the charge, so that these same maps correct it.
+	Distortions []drift.Distortion
 
 	// GainSpread is the RMS of the logarithm of the pads' gains; see [Config.Gains].
 	GainSpread float64

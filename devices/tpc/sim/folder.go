@@ -27,7 +27,7 @@ func truthFile(table string, number int) string {
 	return filepath.Join(TruthDir, fmt.Sprintf("%s-%08d.arrow", table, number))
 }
 
-// Folder is where a simulation is stored: a raw file and two truth files for each timeframe,
+// Folder is where a simulation is stored: a raw file and three truth files for each timeframe,
 // the wiring map, and the gains if they vary.
 type Folder struct {
 	dir    string
@@ -45,7 +45,7 @@ func NewFolder(output outfile.Folder, config Config) (*Folder, error) {
 	const number = "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]"
 	for _, pattern := range []string{
 		"o2_rawtf_run*_sim.tf", TruthDir + "/particles-" + number + ".arrow", TruthDir + "/hits-" + number + ".arrow",
-		gainsFile, PadMapDir + "/TABLE-*.txt",
+		TruthDir + "/states-" + number + ".arrow", gainsFile, PadMapDir + "/TABLE-*.txt",
 	} {
 		if err := errors.Join(output.Claim(pattern), output.Salvage(pattern, (*outfile.File).Discard)); err != nil {
 			return nil, err
@@ -103,15 +103,19 @@ func (f *Folder) Write(ctx context.Context, number int, totals *Totals) error {
 		if err != nil {
 			return err
 		}
-		raw := tffile.NewWriter(file)
+		raw, states := tffile.NewWriter(file), new(States)
 		err = writeTruth(f, truthFile("hits", number), number, func(add func(*Hits) error) error {
 			return collisions.Write(ctx, raw, func(sector *Sector) error {
 				totals.Hits, totals.Samples = totals.Hits+int64(sector.Hits.Len()), totals.Samples+sector.Samples
+				states.addAll(&sector.States)
 				return add(&sector.Hits)
 			})
 		})
+		if err != nil {
+			return err
+		}
 		totals.Bytes += raw.Size()
-		return err
+		return writeTruth(f, truthFile("states", number), number, func(add func(*States) error) error { return add(states) })
 	})
 }
 
@@ -154,5 +158,6 @@ func ReadTruth(dir string, number int) (*Truth, error) {
 	truth := new(Truth)
 	return truth, errors.Join(
 		flat.Read(filepath.Join(dir, truthFile("particles", number)), uint32(number), &truth.Particles),
-		flat.Read(filepath.Join(dir, truthFile("hits", number)), uint32(number), &truth.Hits))
+		flat.Read(filepath.Join(dir, truthFile("hits", number)), uint32(number), &truth.Hits),
+		flat.Read(filepath.Join(dir, truthFile("states", number)), uint32(number), &truth.States))
 }

@@ -34,18 +34,25 @@ func (r *Residuals) add(difference float32) {
 // Mean returns the bias.
 func (r *Residuals) Mean() float64 { return r.sum / max(1, r.count) }
 
+// Count returns the number of differences.
+func (r *Residuals) Count() int { return int(r.count) }
+
 // RMS returns the root of the mean square.
 func (r *Residuals) RMS() float64 { return math.Sqrt(r.squares / max(1, r.count)) }
 
 type position struct{ pad, time float32 }
 
+func positionOf(clusters *tpcdata.Clusters, i int) position {
+	const packedUnit = 1.0 / 64
+	return position{float32(clusters.Pad[i]) * packedUnit, float32(clusters.Time[i]) * packedUnit}
+}
+
 // Add compares one timeframe.
 func (a *Agreement) Add(truth *Truth, clusters *tpcdata.Clusters) {
-	const packedUnit = 1.0 / 64
 	rows := new([geometry.Sectors][geometry.Rows][]position)
 	for i := range clusters.Len() {
 		row := &rows[clusters.Sector[i]][clusters.Row[i]]
-		*row = append(*row, position{float32(clusters.Pad[i]) * packedUnit, float32(clusters.Time[i]) * packedUnit})
+		*row = append(*row, positionOf(clusters, i))
 	}
 	for sector := range rows {
 		for _, row := range &rows[sector] {

@@ -4,7 +4,9 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
 )
 
@@ -32,10 +34,12 @@ type response struct {
 	nextChunk     int
 	regions       [geometry.Regions]readout
 	hits          Hits
+	states        States
+	driftMap      *tpcdata.DriftMap
 }
 
-func newResponse(config *Config, number int) (*response, error) {
-	r := &response{config: config, bins: config.bins(), drift: geometry.NominalDrift()}
+func newResponse(config *Config, driftMap *tpcdata.DriftMap, number int) (*response, error) {
+	r := &response{config: config, driftMap: driftMap, bins: config.bins(), drift: geometry.NominalDrift()}
 	for region := range r.regions {
 		encoder, err := zsenc.NewRegion(config.encoding(number))
 		if err != nil {
@@ -49,6 +53,7 @@ func newResponse(config *Config, number int) (*response, error) {
 func (r *response) start(sector int, random rand.PCG) {
 	r.sector, r.random, r.nextChunk = sector, random, chunkOf(-2*reach)
 	r.hits.reset()
+	r.states = States{}
 	r.gains = r.config.appendGains(r.gains[:0], sector)
 	for region := range r.regions {
 		r.regions[region].start(sector, region, &r.random, r.gains)
@@ -72,7 +77,7 @@ func (r *response) readOutBefore(chunk int) {
 func (r *response) finish() *Sector {
 	// The extra chunks empty the rings for the next sector.
 	r.readOutBefore(chunkOf(r.bins) + 3)
-	sector := &Sector{Number: r.sector, Hits: r.hits}
+	sector := &Sector{Number: r.sector, Hits: r.hits, States: r.states}
 	for region := range r.regions {
 		halves := r.regions[region].encoder.Finish()
 		sector.Endpoints = append(sector.Endpoints, halves[:]...)
@@ -84,11 +89,16 @@ func (r *response) finish() *Sector {
 // ionise takes a track's last step, which lay within a row.
 func (r *response) ionise(t *track, row int, from point, length float32) {
 	dy, dz := t.y-from.y, t.z-from.z
+	offsetY, offsetZ := r.distortion(t, row, from.y+dy/2, from.z+dz/2, t.sin-t.curvature*(t.x-from.x)/2)
 	if centre := geometry.X(row); (from.x < centre) != (t.x < centre) {
 		along := (centre - from.x) / (t.x - from.x)
-		pad, time := r.locate(row, from.y+along*dy, from.z+along*dz)
+		y, z := from.y+along*dy, from.z+along*dz
+		pad, time := r.locate(row, y+offsetY, z+offsetZ)
 		if pad >= -0.5 && pad < float32(geometry.Pads(row))-0.5 && time >= -0.5 && time < float32(r.bins)-0.5 {
 			r.hits.add(t, row, pad, time)
+			if row == 0 && t.leg == 0 && t.primary {
+				r.states.add(t, y, z, t.sin-t.curvature*(t.x-centre))
+			}
 		}
 	}
 
@@ -100,8 +110,8 @@ func (r *response) ionise(t *track, row int, from point, length float32) {
 	perElectron := 1 / (1 + electronsPerCm*length*t.ionisation)
 	word := r.random.Uint64()
 	pad, time := r.locate(row,
-		from.y+dy/2+sqrt(varianceY*perElectron)*normal.draw(word, 0),
-		z+sqrt(varianceZ*perElectron)*normal.draw(word, 1))
+		from.y+dy/2+offsetY+sqrt(varianceY*perElectron)*normal.draw(word, 0),
+		z+offsetZ+sqrt(varianceZ*perElectron)*normal.draw(word, 1))
 	if time < -reach || time >= float32(r.bins+reach) || time < r.collisionTime || time > r.collisionTime+driftBins ||
 		pad < -1 || pad > float32(geometry.Pads(row)) {
 		return
@@ -116,6 +126,25 @@ func (r *response) ionise(t *track, row int, from point, length float32) {
 	bin, timeShape := shapeAt(time, sqrt(varianceZ/(r.drift.Velocity*r.drift.Velocity)+shapingTime*shapingTime))
 	cloud.firstPad, cloud.firstBin, cloud.timeShape = int16(padCell-reach), int32(bin-reach), timeShape
 	r.regions[geometry.RegionOf(row)].add(cloud)
+}
+
+// distortion returns how far from a track's crossing of a row its charge is seen. A radial shift
+// brings the row the charge of a point further along the track.
+func (r *response) distortion(t *track, row int, y, z, sin float32) (offsetY, offsetZ float32) {
+	if len(r.driftMap.Shift) == 0 {
+		return 0, 0
+	}
+	const leastCosSquared, rounds = 0.04, 4
+	for range rounds {
+		dx, dy, dz := drift.Shift(r.driftMap, r.sector, row, y+offsetY, geometry.DriftLength-geometry.Side(r.sector)*(z+offsetZ))
+		midway := sin + t.curvature*dx/2
+		path := dx / sqrt(max(1-midway*midway, leastCosSquared))
+		if t.cos < 0 {
+			path = -path
+		}
+		offsetY, offsetZ = path*midway-dy, path*t.tgl-dz
+	}
+	return offsetY, offsetZ
 }
 
 func (r *response) locate(row int, y, z float32) (pad, time float32) {

@@ -11,7 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
+	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
 )
 
@@ -19,6 +21,7 @@ import (
 type Collisions struct {
 	Particles *Particles
 	config    Config
+	driftMap  *tpcdata.DriftMap
 	number    int
 }
 
@@ -28,6 +31,7 @@ type Sector struct {
 	Endpoints []zsenc.Endpoint
 	Samples   int64
 	Hits      Hits
+	States    States
 }
 
 // Collide draws the collisions of a run's number-th timeframe, counted from 1.
@@ -36,7 +40,11 @@ func Collide(config Config, number int) (*Collisions, error) {
 		return nil, err
 	}
 	config.Threads = min(cmp.Or(max(0, config.Threads), runtime.GOMAXPROCS(0)), geometry.Sectors)
-	return &Collisions{Particles: config.collide(number), config: config, number: number}, nil
+	driftMap, err := drift.Merge(geometry.NominalDrift(), "nominal", config.Distortions)
+	if err != nil {
+		return nil, err
+	}
+	return &Collisions{Particles: config.collide(number), config: config, driftMap: driftMap, number: number}, nil
 }
 
 // ReadOut passes the sectors to visit, one at a time and in order. A sector is valid only during
@@ -51,7 +59,7 @@ func (c *Collisions) ReadOut(ctx context.Context, visit func(*Sector) error) err
 	group, ctx := errgroup.WithContext(ctx)
 	for thread := range c.config.Threads {
 		group.Go(func() error {
-			response, err := newResponse(&c.config, c.number)
+			response, err := newResponse(&c.config, c.driftMap, c.number)
 			for number := thread; err == nil && number < geometry.Sectors; number += c.config.Threads {
 				sector := c.respond(ctx, response, number, entries)
 				select {
@@ -163,6 +171,7 @@ func Simulate(ctx context.Context, config Config, number int) (*Timeframe, error
 		}
 		tf.Samples += sector.Samples
 		tf.Hits.addAll(&sector.Hits)
+		tf.States.addAll(&sector.States)
 		return nil
 	})
 	return tf, err

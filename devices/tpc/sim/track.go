@@ -59,6 +59,7 @@ type track struct {
 	random        rand.PCG
 	x, y, z       float32
 	sin, cos, tgl float32
+	qPt           float32
 	curvature     float32 // radians per cm of transverse path
 	pathLeft      float32
 	ionisation    float32 // over that of a minimum-ionising particle
@@ -66,6 +67,7 @@ type track struct {
 	slowing       float32 // the fraction of the momentum lost per cm
 	particle      uint32
 	sector, leg   uint8
+	primary       bool
 }
 
 func newTrack(particles *Particles, id int, bz float64, random rand.PCG) track {
@@ -89,6 +91,7 @@ func newTrack(particles *Particles, id int, bz float64, random rand.PCG) track {
 		random: random, particle: uint32(id), sector: uint8(sector),
 		x: float32(x*cosAlpha + y*sinAlpha), y: float32(y*cosAlpha - x*sinAlpha), z: particles.Z[id],
 		sin: float32(sin), cos: float32(cos), tgl: float32(tgl),
+		qPt: float32(float64(particles.Charge[id]) / pt), primary: particles.Primary[id] == 1,
 		curvature:  float32(curvaturePerGeVkG * bz * float64(particles.Charge[id]) / pt),
 		pathLeft:   float32(min(maxPath, 0.5/slowing)),
 		ionisation: float32(ionisation), scattering: float32(0.0136 / (beta * momentum)), slowing: float32(slowing),
@@ -181,6 +184,7 @@ func (t *track) advance(step, secant, radiationLengths float32) {
 	t.rotate(turn/2 + scatter*normal.draw(word, 0))
 	t.tgl += scatter * secant * normal.draw(word, 1)
 	t.curvature *= 1 + t.slowing*length
+	t.qPt *= 1 + t.slowing*length
 	t.pathLeft -= length
 	t.countTurn(wasInwards)
 }

@@ -4,6 +4,7 @@ package sim
 type Truth struct {
 	Particles Particles
 	Hits      Hits
+	States    States
 }
 
 // Particles has a row per simulated particle, by rising collision time. Its momentum and position
@@ -46,6 +47,29 @@ type Hits struct {
 
 // Len returns the number of hits.
 func (h *Hits) Len() int { return len(h.Particle) }
+
+// States has a row for each hit of a primary on its way out through row 0: the parameters that
+// a track's fit should find there, in the sector's frame.
+type States struct {
+	Particle []uint32  `arrow:"particle"`
+	Sector   []uint8   `arrow:"sector"`
+	Y        []float32 `arrow:"y" unit:"cm"`
+	Z        []float32 `arrow:"z" unit:"cm"`
+	SinPhi   []float32 `arrow:"sin_phi"`
+	Tgl      []float32 `arrow:"tgl"`
+	QPt      []float32 `arrow:"q_pt" unit:"c/GeV"`
+}
+
+func (s *States) add(t *track, y, z, sin float32) {
+	s.Particle, s.Sector, s.Y, s.Z = append(s.Particle, t.particle), append(s.Sector, t.sector), append(s.Y, y), append(s.Z, z)
+	s.SinPhi, s.Tgl, s.QPt = append(s.SinPhi, sin), append(s.Tgl, t.tgl), append(s.QPt, t.qPt)
+}
+
+func (s *States) addAll(other *States) {
+	s.Particle, s.Sector = append(s.Particle, other.Particle...), append(s.Sector, other.Sector...)
+	s.Y, s.Z, s.SinPhi = append(s.Y, other.Y...), append(s.Z, other.Z...), append(s.SinPhi, other.SinPhi...)
+	s.Tgl, s.QPt = append(s.Tgl, other.Tgl...), append(s.QPt, other.QPt...)
+}
 
 func (h *Hits) add(t *track, row int, pad, time float32) {
 	h.Particle, h.Sector, h.Row = append(h.Particle, t.particle), append(h.Sector, t.sector), append(h.Row, uint8(row))

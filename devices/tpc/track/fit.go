@@ -1,0 +1,257 @@
+package track
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/drift"
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+)
+
+// track is a chain of pieces, and the outcome of its fit.
+type track struct {
+	first int32 // piece
+	hits  int32
+	// used counts the hits that the fit kept, and is 0 if it failed.
+	used int32
+	// The state is at the inner end, and its z assumes the collision's packed time.
+	state
+	sector    uint8
+	collision int32
+	allowed   span
+	// middle is the packed time of the track's middle.
+	middle   int32
+	chi2     float32
+	dEdx     [3]float32 // all chambers, the inner ones and the outer ones
+	firstLeg int32
+}
+
+// chain yields a track's pieces from the inside outwards.
+func (t *Tracker) chain(tr *track) iter.Seq[*piece] {
+	return func(yield func(*piece) bool) {
+		for i := tr.first; i != noPiece && yield(t.pieces[i]); i = t.pieces[i].next {
+		}
+	}
+}
+
+// collect makes a track of each chain, in the order of sector and time. Tracks that are fitted
+// together then share cache lines of clusters.
+func (t *Tracker) collect() {
+	type key struct {
+		place uint32
+		piece int32
+	}
+	var keys []key
+	for i, p := range t.pieces {
+		if !p.hasPrevious {
+			keys = append(keys, key{uint32(p.inner.sector)<<24 | uint32(p.times.from+p.times.to)/2, int32(i)})
+		}
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		return cmp.Compare(uint64(a.place)<<32|uint64(a.piece), uint64(b.place)<<32|uint64(b.piece))
+	})
+	t.tracks = resized(t.tracks[:0], len(keys))
+	for i, k := range keys {
+		t.tracks[i] = track{first: k.piece, middle: int32(k.place % timeLimit)}
+	}
+}
+
+// fitBatch tracks are sorted by length and fitted in groups, so that few lanes of the kernel idle.
+const fitBatch = 16 * lanes
+
+// fitter is one thread's room for a group.
+type fitter struct {
+	fits    fitLanes
+	points  []pointLanes
+	charges chargeSpectra
+}
+
+func (t *Tracker) fitAll() {
+	inParallel(len(t.workers), (len(t.tracks)+fitBatch-1)/fitBatch, func(thread, job int) {
+		tracks := t.tracks[job*fitBatch : min((job+1)*fitBatch, len(t.tracks))]
+		var buffer [fitBatch]uint64
+		order := buffer[:len(tracks)]
+		for i := range tracks {
+			t.prepare(&tracks[i])
+			order[i] = uint64(tracks[i].hits)<<32 | uint64(i)
+		}
+		slices.Sort(order)
+		f := &t.workers[thread].fitter
+		for group := range slices.Chunk(order, lanes) {
+			f.points = resized(f.points, int(group[len(group)-1]>>32))
+			for i := range f.points {
+				f.points[i].azimuth, f.points[i].otherYY, f.points[i].otherZZ = noPoints, unknown, unknown
+				f.points[i].otherY, f.points[i].otherZ = [lanes]float32{}, [lanes]float32{}
+			}
+			for lane, key := range group {
+				t.load(f, lane, &tracks[uint32(key)])
+			}
+			fitPassLanes(&t.detector, &f.fits, f.points)
+			slices.Reverse(f.points)
+			fitPassLanes(&t.detector, &f.fits, f.points)
+			for lane, key := range group {
+				t.unload(f, lane, &tracks[uint32(key)])
+			}
+		}
+	})
+	t.tracks = slices.DeleteFunc(t.tracks, func(tr track) bool { return tr.used == 0 })
+}
+
+var (
+	noPoints = [lanes]int32(slices.Repeat([]int32{noPoint}, lanes))
+	unknown  = [lanes]float32(slices.Repeat([]float32{1e8}, lanes))
+)
+
+// prepare counts a track's hits, finds the collision times that keep them within the TPC, and
+// takes the first piece's inner end to start from.
+func (t *Tracker) prepare(tr *track) {
+	first := t.pieces[tr.first]
+	tr.state, tr.sector, tr.collision = first.inner.state, first.inner.sector, first.collision
+	times, previous := emptySpan(), first
+	var crossing int32
+	crosses := false
+	for p := range t.chain(tr) {
+		tr.hits += int32(p.hits)
+		times.add(p.times)
+		if p.inner.sector/sectorsPerSide != previous.outer.sector/sectorsPerSide {
+			crossing, crosses = t.crossingTime(previous, p), true
+		}
+		previous = p
+	}
+	delay := int32(t.delay)
+	tr.allowed = span{times.to - delay - int32(geometry.DriftLength*t.ticksPerCm), times.from - delay}
+	switch {
+	case crosses:
+		tr.allowed = span{crossing, crossing}
+	case tr.allowed.from > tr.allowed.to:
+		middle := (tr.allowed.from + tr.allowed.to) / 2
+		tr.allowed = span{middle, middle}
+	}
+	t.retime(tr)
+}
+
+// crossingTime returns the collision's time at which two pieces on opposite sides meet.
+func (t *Tracker) crossingTime(inner, outer *piece) int32 {
+	a, m := inner.outer.state, medium{}
+	if from, to := int32(inner.outer.sector%sectorsPerSide), int32(outer.inner.sector%sectorsPerSide); from != to {
+		a.turn(towards(from, to))
+	}
+	a.advance(outer.inner.x, t.detector.field, &m)
+	apart := geometry.Side(int(inner.outer.sector)) * (outer.inner.z - a.z) * t.ticksPerCm
+	return (inner.collision + outer.collision + int32(within(apart, timeLimit))) / 2
+}
+
+// retime takes the allowed time of the collision at which the track comes nearest to starting
+// at z = 0. If it passes far from the beam, the time is the middle of those allowed.
+func (t *Tracker) retime(tr *track) {
+	const farFromBeam = 30 // cm
+	side := geometry.Side(int(tr.sector))
+	collision := (tr.allowed.from + tr.allowed.to) / 2
+	if path, distance := tr.toBeam(t.detector.field); distance < farFromBeam {
+		if late := float32(side * (tr.z - float32(path*tr.tgl)) * t.ticksPerCm); abs(late) < timeLimit {
+			collision = min(max(tr.collision-int32(late), tr.allowed.from), tr.allowed.to)
+		}
+	}
+	tr.z += float32(side * float32(collision-tr.collision) * t.cmPerTick)
+	tr.collision = collision
+}
+
+// toBeam returns the transverse path from a track's closest approach to the beam, and that distance.
+func (s *state) toBeam(field float32) (path, distance float32) {
+	curvature, sin := float32(field*s.qPt), within(s.sin, steepest)
+	cos := sqrt(1 - square(sin))
+	ahead, left := float32(s.x*cos)+float32(s.y*sin), float32(s.y*cos)-float32(s.x*sin)
+	turnSin, turnCos := float32(curvature*ahead), 1+float32(curvature*left)
+	distance = abs(float32(2*left)+float32(curvature*(square(s.x)+square(s.y)))) / (1 + sqrt(square(turnSin)+square(turnCos)))
+	if abs(turnSin) < 1e-3 {
+		return ahead, distance
+	}
+	return angle(turnSin, turnCos) / curvature, distance
+}
+
+// angle is the arc tangent of y/x in its quadrant, to 1e-5 and the same on every processor.
+func angle(y, x float32) float32 {
+	// Halving it twice leaves a tangent below 1, and a third time one for which the series is short.
+	x += sqrt(square(x) + square(y))
+	x += sqrt(square(x) + square(y))
+	x += sqrt(square(x) + square(y))
+	if x == 0 {
+		return math.Pi
+	}
+	tan := y / x
+	s := square(tan)
+	return float32(8 * tan * (15 + float32(s*(float32(s*(64.0/63))+35.0/3))) / (15 + float32(s*(float32(s*(25.0/7))+50.0/3))))
+}
+
+// load puts a track's hits into a lane, in space.
+func (t *Tracker) load(f *fitter, lane int, tr *track) {
+	c, points := t.window.clusters, f.points
+	start := fit{azimuth: int32(tr.sector % sectorsPerSide)}
+	start.set(tr.state)
+	f.fits.set(lane, start)
+	lane &= lanes - 1
+	for p := range t.chain(tr) {
+		for i, entry := range t.hitsOf(p) {
+			cluster := entry & clusterMask
+			sector, row := int(c.Sector[cluster]), int(c.Row[cluster])
+			side := geometry.Side(sector)
+			x, y := t.detector.rows[row].x, t.detector.y(side, row, c.Pad[cluster])
+			length := float32((float32(int32(c.Time[cluster])-tr.collision) - t.delay) * t.cmPerTick)
+			z := float32(side * (geometry.DriftLength - length))
+			if t.distorted {
+				dx, dy, dz := drift.Shift(t.driftMap, sector, row, y, length)
+				x, y, z = x+dx, y+dy, z+dz
+			}
+			to := &points[i]
+			to.x[lane], to.y[lane], to.z[lane], to.azimuth[lane] = x, y, z, int32(sector%sectorsPerSide)
+			to.shape[lane] = int32(row) | int32(c.Flags[cluster])<<8 | int32(c.SigmaPad[cluster])<<16 | int32(c.SigmaTime[cluster])<<24
+		}
+		points = points[p.hits:]
+	}
+}
+
+// unload takes the result of a lane, whose points now run inwards.
+func (t *Tracker) unload(f *fitter, lane int, tr *track) {
+	const leastUsed = 6
+	result := f.fits.get(lane)
+	s := result.state()
+	if sum := s.y + s.z + s.tgl + s.qPt + s.sy + s.qy + s.qs + s.tz + s.yy + s.ss + s.qq + s.zz + s.tt + result.chi2Y + result.chi2Z; !(abs(sum) < 1e6) ||
+		result.used < leastUsed || min(s.yy, s.ss, s.qq, s.zz, s.tt) <= 0 {
+		return
+	}
+	s.sin = within(s.sin, steepest)
+	s.scaleErrors(errorScale(result.chi2Y, result.used-3), errorScale(result.chi2Z, result.used-2))
+	tr.state, tr.used, tr.chi2 = s, result.used, result.chi2Y+result.chi2Z
+	t.retime(tr)
+
+	at, qTot := len(f.points), t.window.clusters.QTot
+	for p := range t.chain(tr) {
+		entries := t.hitsOf(p)
+		for i, entry := range entries {
+			at--
+			length, shape := f.points[at].length[lane&(lanes-1)], f.points[at].shape[lane&(lanes-1)]
+			if length == 0 {
+				entries[i] |= outlier
+			} else if t.wantsDEdx && entry&shared == 0 && shape>>8&tpcdata.FlagEdge == 0 {
+				f.charges.add(shape&rowMask, float32(qTot[entry&clusterMask])/length)
+			}
+		}
+	}
+	if t.wantsDEdx {
+		tr.dEdx = f.charges.truncatedMeans()
+	}
+}
+
+// errorScale is what the scatter of a track's own hits says of the variances that were assumed.
+func errorScale(chi2 float32, freedom int32) float32 {
+	const priorFreedom = 10
+	return (chi2 + priorFreedom) / float32(freedom+priorFreedom)
+}
+
+func (s *state) scaleErrors(y, z float32) {
+	s.yy, s.sy, s.ss, s.qy, s.qs, s.qq = s.yy*y, s.sy*y, s.ss*y, s.qy*y, s.qs*y, s.qq*y
+	s.zz, s.tz, s.tt = s.zz*z, s.tz*z, s.tt*z
+}

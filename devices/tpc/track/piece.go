@@ -1,0 +1,82 @@
+package track
+
+// A piece is a stretch of a track that was followed in one go. Its hits rise in row.
+type piece struct {
+	inner, outer end
+	// collision is the packed time that the z of both ends assumes.
+	collision int32
+	times     span
+	score     float32
+	// Its entries start at first in its store: the hits, and then the clusters beside them.
+	first        uint32
+	hits, beside uint16
+	store        uint8
+	// next is the piece that continues this one outwards, or noPiece.
+	next        int32
+	hasPrevious bool
+}
+
+const noPiece = -1
+
+// An entry is a cluster's row in the timeframe, with these bits.
+const (
+	shared      = 1 << 31 // another track had it first
+	outlier     = 1 << 30
+	clusterMask = outlier - 1
+)
+
+// store holds what was seeded in one sector.
+type store struct {
+	pieces  []piece
+	entries []uint32
+}
+
+// keep stores the candidate as a piece and takes its hits.
+func (f *follower) keep(inner, outer end, score float32) {
+	s := &f.stores[f.home]
+	p := piece{
+		inner: inner, outer: outer, collision: f.collision, times: emptySpan(), score: score,
+		first: uint32(len(s.entries)), hits: uint16(len(f.steps)), store: uint8(f.home), next: noPiece,
+	}
+	for i := range f.steps {
+		h := &f.steps[i].strip.hits[f.steps[i].hit]
+		s.entries = append(s.entries, h.cluster|h.word&taken/taken*shared)
+		h.word |= taken
+		p.times.add(span{h.time(), h.time()})
+	}
+	isLooper := abs(inner.qPt*f.detector.field) > 0.03
+	for i := range f.steps {
+		if at := &f.steps[i]; isLooper || square(at.extentY) > tubeExtent*tubeExtent || square(at.extentZ) > 4*tubeExtent*tubeExtent {
+			s.entries = f.takeTube(s.entries, at, isLooper)
+		}
+	}
+	p.beside = uint16(len(s.entries)-int(p.first)) - p.hits
+	s.pieces = append(s.pieces, p)
+}
+
+// takeTube appends the free clusters beside a step. A track that crosses a row at a slant
+// leaves several there, which would otherwise seed it a second time.
+func (f *follower) takeTube(entries []uint32, at *step, isLooper bool) []uint32 {
+	var extra float32
+	if isLooper {
+		extra = tubeLooper
+	}
+	reachPad := (tubeY + extra + float32(0.5*abs(at.extentY))) * packing / f.detector.rows[at.row].padWidth
+	reachTime := float32((tubeZ + extra + float32(0.5*abs(at.extentZ))) * f.ticksPerCm)
+	time := f.collision + int32(at.time)
+	first, end := f.window.between(at.strip, time-int32(reachTime), time+int32(reachTime))
+	hits := at.strip.hits[first:min(end, first+longestScan)]
+	for i := range hits {
+		if h := &hits[i]; h.isFree() && abs(float32(h.pad)-at.pad) < reachPad && abs(float32(h.time()-time)) < reachTime {
+			h.word |= beside
+			entries = append(entries, h.cluster)
+		}
+	}
+	return entries
+}
+
+func (t *Tracker) hitsOf(p *piece) []uint32 { return t.stores[p.store].entries[p.first:][:p.hits] }
+
+func (t *Tracker) besideOf(p *piece) []uint32 {
+	return t.stores[p.store].entries[p.first+uint32(p.hits):][:p.beside]
+}

@@ -1,0 +1,154 @@
+package track
+
+import (
+	"slices"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+)
+
+// A sweep takes seeds from some rows, from the outside inwards. There the hits are sparsest, and
+// each track that is found leaves fewer to choose from in the crowded inner rows.
+type sweep struct {
+	fromRow, toRow, stride int
+	// A seed's slopes, as dy/dx and dz/dx, are at most these.
+	slopeY, slopeZ float32
+	// qPtSpread is what a seed's q/pT is known to.
+	qPtSpread float32
+	// A candidate is kept if it has this score and this many hits of its own.
+	leastScore float32
+	leastHits  int
+}
+
+var sweeps = []sweep{
+	{148, 100, 6, 1.2, 1.8, 5, 40, 20},
+	{94, 64, 6, 1.2, 2.2, 5, 40, 20},
+	{60, 20, 5, 1.2, 3.2, 5, 40, 20},
+	{149, 6, 4, 2.2, 3.5, widestQPt, 18, 10},
+}
+
+// seedGap is the number of rows from a seed's middle hit to each of the other two.
+const seedGap = 2
+
+var seedChi2 float32 = 9
+var seedTries = 2
+
+// offset is where a free hit lies from a seed's middle one, as slopes.
+type offset struct{ y, z float32 }
+
+// sweep tries each free hit of the home sector's seed rows, within a range of packed times.
+func (f *follower) sweep(s *sweep, core span) {
+	for row := s.fromRow; row >= s.toRow; row -= s.stride {
+		middle := f.window.strip(f.home, row)
+		first, end := f.window.between(middle, core.from, core.to)
+		for i := first; i < end; i++ {
+			if middle.hits[i].isFree() {
+				f.seed(s, row, i)
+			}
+		}
+	}
+}
+
+// mostOffsets bounds the work in a saturated sector.
+const mostOffsets = 16
+
+// offsets appends the free hits of a row that lie within the sweep's slopes from a hit.
+func (f *follower) offsets(found []offset, s *sweep, from *hit, fromRow, row int) []offset {
+	r, r0, strip := &f.detector.rows[row], &f.detector.rows[fromRow], f.window.strip(f.home, row)
+	dx := r.x - r0.x
+	pad := float32((float32((float32(from.pad*1)*(1.0/packing))-r0.centrePad)*r0.padWidth/r.padWidth + r.centrePad) * packing)
+	reachPad, reachTime := int32(s.slopeY*abs(dx)*packing/r.padWidth), int32(s.slopeZ*abs(dx)*f.ticksPerCm)
+	yPerPad, zPerTick := r.padWidth/(packing*dx), f.cmPerTick/dx
+	first, end := f.window.between(strip, from.time()-reachTime, from.time()+reachTime)
+	lowest := int32(pad) - reachPad
+	hits := strip.hits[first:min(end, first+longestScan)]
+	for i := range hits {
+		h := &hits[i]
+		// A hit that is not free falls beyond the range of pads.
+		if uint32(int32(h.pad)-lowest)|(h.word&(beside|taken))<<16 <= uint32(2*reachPad) && len(found) < mostOffsets {
+			found = append(found, offset{float32((float32(h.pad) - pad) * yPerPad), float32(float32(h.time()-from.time()) * zPerTick)})
+		}
+	}
+	return found
+}
+
+// seed follows the straightest lines through a hit and two others, until one makes a track.
+func (f *follower) seed(s *sweep, row int, index uint32) {
+	var innerBuffer, outerBuffer [mostOffsets]offset
+	middle := &f.window.strip(f.home, row).hits[index]
+	inner := f.offsets(innerBuffer[:0], s, middle, row, row-seedGap)
+	if len(inner) == 0 {
+		return
+	}
+	outer := f.offsets(outerBuffer[:0], s, middle, row, row+seedGap)
+
+	type line struct {
+		offset
+		chi2 float32
+	}
+	lines := [2]line{{chi2: seedChi2}, {chi2: seedChi2}}
+	padLength := f.detector.rows[row].padLength
+	// The kink between two slopes has six times the variance of a hit, over the squared lever.
+	base := 6 * 0.015 / square(seedGap*padLength)
+	bend := square(s.qPtSpread * f.detector.field * seedGap * padLength)
+	for _, a := range inner {
+		weightY := 1 / (base + float32(0.05*square(a.y)) + float32(bend*square(1+square(a.y))))
+		weightZ := 1 / (base + float32(0.05*square(a.z)))
+		for _, b := range outer {
+			chi2 := float32(square(a.y-b.y)*weightY) + float32(square(a.z-b.z)*weightZ)
+			if chi2 < lines[1].chi2 {
+				if lines[1] = (line{offset{float32((a.y + b.y) * 0.5), float32((a.z + b.z) * 0.5)}, chi2}); chi2 < lines[0].chi2 {
+					lines[0], lines[1] = lines[1], lines[0]
+				}
+			}
+		}
+	}
+	for _, l := range lines[:seedTries] {
+		if l.chi2 >= seedChi2 || f.try(s, row, index, l.offset, base) {
+			return
+		}
+	}
+}
+
+// try follows a seed inwards and then outwards, and keeps the candidate if it is good.
+func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVariance float32) bool {
+	r, strip := &f.detector.rows[row], f.window.strip(f.home, row)
+	h, side := &strip.hits[index], geometry.Side(f.home)
+	cosSquared := 1 / (1 + square(slope.y))
+	cos := sqrt(cosSquared)
+	inner := end{sector: uint8(f.home), row: uint8(row), state: state{
+		x: r.x, y: f.detector.y(side, row, h.pad), sin: float32(side * slope.y * cos), tgl: float32(-side * slope.z * cos),
+		yy: 0.02 + float32(0.05*square(slope.y*r.padLength)), zz: 0.02 + float32(0.04*square(slope.z*r.padLength)),
+		ss: float32((float32(slopeVariance*0.2) + float32(0.01*square(slope.y))) * cosSquared * cosSquared * cosSquared),
+		tt: float32((float32(slopeVariance*0.2) + float32(0.02*square(slope.z))) * cosSquared),
+		qq: square(s.qPtSpread),
+	}}
+	// The guess is a particle from the centre.
+	inner.z = float32(side * atMost(atLeast(side*inner.tgl*r.x, 0), geometry.DriftLength))
+	time := int32(f.timeAt(side, inner.z))
+	f.collision, f.own = h.time()-time, 1
+	f.steps = append(f.steps[:0], step{strip, index, uint8(row), float32(h.pad), float32(time), float32(slope.y * r.padLength), float32(slope.z * r.padLength)})
+	if f.distorted {
+		y, z := f.distortion(&inner, 1/cos, 0, 0)
+		inner.y, inner.z = inner.y-y, inner.z-z
+	}
+
+	const leastInwards = 5
+	f.near = inner
+	score := f.follow(&inner, -1, h.time(), 0)
+	if f.own < leastInwards {
+		return false
+	}
+	slices.Reverse(f.steps)
+	outer, m := f.near, f.near.searchMedium()
+	if int(outer.sector) != f.home {
+		outer.turn(towards(int32(outer.sector%sectorsPerSide), int32(f.home%sectorsPerSide)))
+	}
+	outer.advance(r.x, f.detector.field, &m)
+	outer.sector, outer.row = uint8(f.home), uint8(row)
+	score = f.follow(&outer, 1, h.time(), score)
+	if score < s.leastScore || f.own < s.leastHits {
+		return false
+	}
+	f.keep(inner, outer, score)
+	return true
+}
