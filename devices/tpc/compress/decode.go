@@ -22,30 +22,14 @@ type Decoded struct {
 // and need not be zeroed. Each pad row gets its attached clusters and then its unattached ones.
 // Any columns are safe to decode; after an error the content of out means nothing.
 func Decode(out *tpcdata.Clusters, c *tpcdata.Compressed, settings DecodeSettings, threads int) (Decoded, error) {
-	if err := errors.Join(settings.Validate(), checkColumns(c)); err != nil {
+	d, err := newDecoder(out, c, settings)
+	if err != nil {
 		return Decoded{}, err
 	}
-	if !isTable(out) || out.Len() != c.Len() {
-		return Decoded{}, fmt.Errorf("the output needs columns of %d rows", c.Len())
-	}
-	if len(c.Tracks.QPt) > 0 {
-		if err := checkConditions(c.Bz, c.MaxTimeBin); err != nil {
-			return Decoded{}, err
-		}
-	} else if settings.TimeShift != 0 {
-		if err := checkConditions(0, c.MaxTimeBin); err != nil {
-			return Decoded{}, err
-		}
-	}
-	d := &decoder{in: c, out: out, model: newModel(c.Bz, c.MaxTimeBin), starts: startsOf(c.Tracks.Clusters)}
-	var workers []*trackDecoder
-	for _, tracks := range shares(bySector(c.Tracks.Sector), threads) {
-		workers = append(workers, &trackDecoder{decoder: d, tracks: tracks})
-	}
-	if err := inParallel(threads, len(workers), func(i int) error { return workers[i].count() }); err != nil {
+	workers, err := d.share(shares(bySector(c.Tracks.Sector), threads), threads)
+	if err != nil {
 		return Decoded{}, err
 	}
-	d.layOut(workers)
 	forEach(threads, geometry.Sectors, d.decodeUnattached)
 	if err := inParallel(threads, len(workers), func(i int) error { return workers[i].decode() }); err != nil {
 		return Decoded{}, err
@@ -58,10 +42,7 @@ func Decode(out *tpcdata.Clusters, c *tpcdata.Compressed, settings DecodeSetting
 	for _, worker := range workers {
 		lost += worker.lost
 	}
-	if lost > 0 {
-		closeGaps(out)
-	}
-	return Decoded{Clusters: c.Len() - lost, Lost: lost}, nil
+	return d.finish(lost), nil
 }
 
 type decoder struct {
@@ -72,6 +53,46 @@ type decoder struct {
 
 	// Where each pad row starts in the output, and among the unattached clusters.
 	rowStarts, unattachedStarts [padRows + 1]uint32
+}
+
+// newDecoder makes all checks but that of the tracks' steps.
+func newDecoder(out *tpcdata.Clusters, c *tpcdata.Compressed, settings DecodeSettings) (*decoder, error) {
+	if err := errors.Join(settings.Validate(), checkColumns(c)); err != nil {
+		return nil, err
+	}
+	if !isTable(out) || out.Len() != c.Len() {
+		return nil, fmt.Errorf("the output needs columns of %d rows", c.Len())
+	}
+	if len(c.Tracks.QPt) > 0 {
+		if err := checkConditions(c.Bz, c.MaxTimeBin); err != nil {
+			return nil, err
+		}
+	} else if settings.TimeShift != 0 {
+		if err := checkConditions(0, c.MaxTimeBin); err != nil {
+			return nil, err
+		}
+	}
+	return &decoder{in: c, out: out, model: newModel(c.Bz, c.MaxTimeBin), starts: startsOf(c.Tracks.Clusters)}, nil
+}
+
+// share makes a worker for each run of windows, checks their steps, and lays the output out.
+func (d *decoder) share(shares [][]uint32, threads int) ([]*trackDecoder, error) {
+	var workers []*trackDecoder
+	for _, tracks := range shares {
+		workers = append(workers, &trackDecoder{decoder: d, tracks: tracks})
+	}
+	if err := inParallel(threads, len(workers), func(i int) error { return workers[i].count() }); err != nil {
+		return nil, err
+	}
+	d.layOut(workers)
+	return workers, nil
+}
+
+func (d *decoder) finish(lost int) Decoded {
+	if lost > 0 {
+		closeGaps(d.out)
+	}
+	return Decoded{Clusters: d.in.Len() - lost, Lost: lost}
 }
 
 // startsOf returns the running sum of lengths, from 0 to their total.
@@ -98,14 +119,22 @@ func (d *decoder) layOut(workers []*trackDecoder) {
 	}
 }
 
-// decodeUnattached also fills the sector and row columns, for the attached clusters too.
+// fillPlaces writes the sector and row columns.
+func (d *decoder) fillPlaces(sector int) {
+	starts := d.rowStarts[sector*geometry.Rows:]
+	fill(d.out.Sector[starts[0]:starts[geometry.Rows]], uint8(sector))
+	for row := range geometry.Rows {
+		fill(d.out.Row[starts[row]:starts[row+1]], uint8(row))
+	}
+}
+
+// decodeUnattached also fills the places, of the attached clusters too.
 func (d *decoder) decodeUnattached(sector int) {
+	d.fillPlaces(sector)
 	in, out := &d.in.Unattached, d.out
 	first := sector * geometry.Rows
-	fill(out.Sector[d.rowStarts[first]:d.rowStarts[first+geometry.Rows]], uint8(sector))
 	keep := previousMask(d.in.Mode)
 	for row := first; row < first+geometry.Rows; row++ {
-		fill(out.Row[d.rowStarts[row]:d.rowStarts[row+1]], uint8(row-first))
 		from, to := d.unattachedStarts[row], d.unattachedStarts[row+1]
 		at := d.rowStarts[row+1] - (to - from)
 		copy(out.QTot[at:], in.QTot[from:to])
@@ -134,14 +163,19 @@ func sumSteps(times []uint32, pads []uint16, timeSteps []uint32, padSteps []uint
 	}
 }
 
-func (d *decoder) shiftTimes(sector int, shift float32) {
-	var last float32 = math.MaxFloat32
+// lastBin is the limit of shifted times.
+func (d *decoder) lastBin() float32 {
 	if d.in.MaxTimeBin > 0 {
-		last = float32(d.in.MaxTimeBin)
+		return float32(d.in.MaxTimeBin)
 	}
+	return math.MaxFloat32
+}
+
+func (d *decoder) shiftTimes(sector int, shift float32) {
+	last := d.lastBin()
 	times := d.out.Time[d.rowStarts[sector*geometry.Rows]:d.rowStarts[(sector+1)*geometry.Rows]]
 	for i, time := range times {
-		times[i] = uint32(packTime(atMost(atLeast(unpack(int32(time))+shift, 0), last)))
+		times[i] = uint32(shiftTime(int32(time), shift, last))
 	}
 }
 

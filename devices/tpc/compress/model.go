@@ -2,7 +2,7 @@ package compress
 
 import "github.com/driftline-dpl/driftline/devices/tpc/geometry"
 
-//go:generate go run ../../../internal/kernelgen --output lanes model.go filter.go
+//go:generate go run ../../../internal/kernelgen --output lanes --hip model.hip model.go filter.go
 
 // Positions are packed as whole numbers of 1/64 pad or time bin.
 const (
@@ -150,6 +150,13 @@ func packTime(time float32) int32 {
 	packed := atMost(float32(time*packing), period*period) // all greater numbers are multiples of the period
 	periods := float32(int32(float32(packed * (1.0 / period))))
 	return round(packed-float32(periods*period)) & timeMask
+}
+
+// shiftTime adds time bins to a packed time, and keeps it between 0 and the last bin.
+//
+//kernelgen:device
+func shiftTime(time int32, shift, lastBin float32) int32 {
+	return packTime(atMost(atLeast(unpack(time)+shift, 0), lastBin))
 }
 
 func (at *location) y(pad int32) float32 {

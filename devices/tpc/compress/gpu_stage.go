@@ -1,0 +1,141 @@
+package compress
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"runtime"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/gpu"
+)
+
+//go:embed kernels.json *.hip
+var kernelFiles embed.FS
+
+var program = &gpu.Program{Files: kernelFiles}
+
+// DecodeStage returns the kernels of a [GPUDecoder], with their self-test and benchmark.
+func DecodeStage(settings DecodeSettings) gpu.Stage {
+	return gpu.Stage{
+		Program: program, Unit: "clusters",
+		Constants: gpu.Constants{"SHIFTS": settings.TimeShift != 0, "TIME_SHIFT": settings.TimeShift},
+		NewTrial: func(_ context.Context, size gpu.Size, seed uint64) (*gpu.Trial, error) {
+			return newTrial(trialColumns(size, seed), settings)
+		},
+	}
+}
+
+func trialColumns(size gpu.Size, seed uint64) []*tpcdata.Compressed {
+	const field = -5.00668
+	if size != gpu.Quick {
+		clusters := map[gpu.Size]int{gpu.Small: 100_000, gpu.Large: 5_000_000, gpu.Full: 100_000_000}[size]
+		return []*tpcdata.Compressed{synthesise(clusters, field, allModes, seed)}
+	}
+	return []*tpcdata.Compressed{
+		synthesise(40_000, field, allModes, seed), // more than a window
+		spoil(synthesise(5000, field, allModes, seed+1), seed),
+		spoil(synthesise(5000, 0, allModes, seed+2), seed),
+		synthesise(5000, 2, tpcdata.ModeTrackModel, seed+3),
+	}
+}
+
+// outcome is what a decoder has made of a timeframe.
+type outcome struct {
+	Decoded
+	clusters *tpcdata.Clusters
+}
+
+type decodeFunc func(out *tpcdata.Clusters, c *tpcdata.Compressed) (Decoded, error)
+
+func newTrial(timeframes []*tpcdata.Compressed, settings DecodeSettings) (*gpu.Trial, error) {
+	onCPU := func(threads int) decodeFunc {
+		return func(out *tpcdata.Clusters, c *tpcdata.Compressed) (Decoded, error) {
+			return Decode(out, c, settings, threads)
+		}
+	}
+	trial, want, got := &gpu.Trial{}, make([]outcome, len(timeframes)), make([]outcome, len(timeframes))
+	for i, c := range timeframes {
+		trial.Items += int64(c.Len())
+		want[i].clusters, got[i].clusters = newClusters(c.Len()), newClusters(c.Len())
+	}
+	run := func(decode decodeFunc, into []outcome) (err error) {
+		for i := 0; i < len(into) && err == nil; i++ {
+			into[i].Decoded, err = decode(into[i].clusters, timeframes[i])
+		}
+		return err
+	}
+	attempt := func(decode decodeFunc, closer func()) gpu.Attempt {
+		return gpu.Attempt{
+			Run:   func(context.Context) error { return run(decode, got) },
+			Check: func() error { return checkAndClear(got, want) },
+			Close: closer,
+		}
+	}
+	trial.OnCPU = func(threads int) (gpu.Attempt, error) { return attempt(onCPU(threads), nil), nil }
+	trial.OnGPU = func(module *gpu.Module) (gpu.Attempt, error) {
+		g, err := NewGPUDecoder(module, settings)
+		if err != nil {
+			return gpu.Attempt{}, err
+		}
+		return attempt(func(out *tpcdata.Clusters, c *tpcdata.Compressed) (Decoded, error) {
+			return g.Decode(out, c, runtime.GOMAXPROCS(0))
+		}, g.Close), nil
+	}
+	return trial, run(onCPU(runtime.GOMAXPROCS(0)), want)
+}
+
+func newClusters(n int) *tpcdata.Clusters {
+	return &tpcdata.Clusters{
+		Sector: make([]uint8, n), Row: make([]uint8, n), Time: make([]uint32, n), Pad: make([]uint16, n),
+		SigmaTime: make([]uint8, n), SigmaPad: make([]uint8, n), QMax: make([]uint16, n), QTot: make([]uint16, n), Flags: make([]uint8, n),
+	}
+}
+
+func checkAndClear(got, want []outcome) (err error) {
+	for i := range got {
+		if difference := got[i].difference(want[i]); difference != nil && err == nil {
+			err = fmt.Errorf("timeframe %d: %w", i+1, difference)
+		}
+		c := got[i].clusters
+		for _, column := range [][]uint8{c.Sector, c.Row, c.SigmaTime, c.SigmaPad, c.Flags} {
+			clear(column)
+		}
+		clear(c.Time)
+		clear(c.Pad)
+		clear(c.QMax)
+		clear(c.QTot)
+	}
+	return err
+}
+
+// difference describes the first cluster that is not as wanted.
+func (o outcome) difference(want outcome) error {
+	a, b, n := o.clusters, want.clusters, min(o.Clusters, want.Clusters)
+	first := min(
+		agreeing(a.Sector, b.Sector, n), agreeing(a.Row, b.Row, n), agreeing(a.Time, b.Time, n), agreeing(a.Pad, b.Pad, n),
+		agreeing(a.SigmaTime, b.SigmaTime, n), agreeing(a.SigmaPad, b.SigmaPad, n),
+		agreeing(a.QMax, b.QMax, n), agreeing(a.QTot, b.QTot, n), agreeing(a.Flags, b.Flags, n))
+	switch {
+	case first < n:
+		return fmt.Errorf("cluster %d has %s, but on the CPU %s", first, describe(a, first), describe(b, first))
+	case o.Decoded != want.Decoded:
+		return fmt.Errorf("%d clusters are decoded and %d lost, but on the CPU %d and %d", o.Clusters, o.Lost, want.Clusters, want.Lost)
+	}
+	return nil
+}
+
+// agreeing returns how many of the first n values come before a difference.
+func agreeing[T comparable](a, b []T, n int) int {
+	for i, value := range a[:n] {
+		if value != b[i] {
+			return i
+		}
+	}
+	return n
+}
+
+func describe(c *tpcdata.Clusters, i int) string {
+	return fmt.Sprintf("sector %d, row %d, time %d, pad %d, widths %d and %d, charges %d and %d, flags %d",
+		c.Sector[i], c.Row[i], c.Time[i], c.Pad[i], c.SigmaTime[i], c.SigmaPad[i], c.QMax[i], c.QTot[i], c.Flags[i])
+}
