@@ -105,7 +105,9 @@ func (o *overrides) apply(d *draft) error {
 			declared, givens = settingOptions, d.settings
 		}
 		i := slices.IndexFunc(declared, func(option port.Option) bool { return option.Name == a.name })
-		if i < 0 {
+		if byKey := slices.IndexFunc(declared, func(option port.Option) bool { return strings.HasSuffix("."+option.Key, "."+a.name) }); i < 0 && byKey >= 0 && a.name != "" {
+			return a.at.errorf("device %s calls this option %s", d.Name, declared[byKey].Name)
+		} else if i < 0 {
 			return a.at.errorf("device %s has no option or setting %.80q%s", d.Name, a.name,
 				suggest.Hint(a.name, slices.Concat(optionNames(declared), settingNames)))
 		}

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -167,9 +168,22 @@ func (p *program) parseAndRun() error {
 	if err != nil {
 		return err
 	}
-	parsed, err := parser.Parse(p.args)
+	parsed, err := parser.Parse(joinNegativeNumbers(p.args))
 	if err != nil {
 		return WithStatus(StatusUsage, err)
 	}
 	return parsed.Run()
+}
+
+// joinNegativeNumbers turns "--bz -5" into "--bz=-5", since the number would be taken for a flag.
+func joinNegativeNumbers(args []string) (joined []string) {
+	for i, arg := range args {
+		_, err := strconv.ParseFloat(arg, 64)
+		if err == nil && arg[0] == '-' && i > 0 && len(args[i-1]) > 2 && strings.HasPrefix(args[i-1], "--") && !strings.Contains(args[i-1], "=") {
+			joined[len(joined)-1] += "=" + arg
+		} else {
+			joined = append(joined, arg)
+		}
+	}
+	return joined
 }

@@ -288,9 +288,16 @@ func (s *Scheduler) checkOldestFits() {
 	}) {
 		return
 	}
-	if s.expendables > 0 {
-		need += need/(expendablePart-1) + 1
-	}
 	s.halted = true
-	s.commands = append(s.commands, OutOfMemory{Device: c.device.Name, Number: c.round.number, Least: need, Safe: 2 * need})
+	s.commands = append(s.commands, OutOfMemory{
+		Device: c.device.Name, Number: c.round.number, Least: s.poolFor(need), Safe: 2 * s.poolFor(max(need, s.largestNeed+s.keeping.held)),
+	})
+}
+
+// poolFor returns the pool that has the given budget for critical rounds.
+func (s *Scheduler) poolFor(budget int64) int64 {
+	if s.expendables > 0 {
+		budget += budget/(expendablePart-1) + 1
+	}
+	return budget
 }

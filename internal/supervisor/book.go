@@ -53,15 +53,19 @@ func (b *book) wait() (err error) {
 	return err
 }
 
-// close writes the last rows. A run that ended well has a table even without any.
-func (b *book) close(endedWell bool) error {
+// close writes the last rows. A run that ended well has a table even without any. One that
+// was refused at its first timeframe has none, so that the corrected command finds the folder empty.
+func (b *book) close(failure *Failure) error {
 	if b == nil {
 		return nil
 	}
 	if err := b.wait(); err != nil {
 		return err
 	}
-	if len(b.rows) > 0 || endedWell && b.ledger.Empty() {
+	if failure != nil && failure.mendable && failure.Timeframe == 1 {
+		return nil
+	}
+	if len(b.rows) > 0 || failure == nil && b.ledger.Empty() {
 		return b.ledger.Write(b.rows)
 	}
 	return nil
@@ -88,7 +92,8 @@ func (s *supervisor) record(verdict scheduler.Verdict) {
 	case s.problems <= loggedProblems:
 		what := "outside any timeframe"
 		if verdict.Number > 0 {
-			what = fmt.Sprintf("timeframe %d (counter %d) is %s", verdict.Number, verdict.Identity.Counter, verdict.Outcome)
+			ended := map[scheduler.Outcome]string{scheduler.Damaged: "is damaged", scheduler.Failed: "failed"}[verdict.Outcome]
+			what = fmt.Sprintf("timeframe %d (counter %d) %s", verdict.Number, verdict.Identity.Counter, ended)
 		}
 		if verdict.Identity.Source != "" {
 			what = verdict.Identity.Source + ": " + what

@@ -29,7 +29,9 @@ type Failure struct {
 
 	// refusal says that the cause lies in the configuration, if no run has begun.
 	refusal bool
-	culprit *process
+	// mendable says that it is no crash, but an error that other options may avoid.
+	mendable bool
+	culprit  *process
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -79,7 +81,7 @@ func (s *supervisor) inHand(p *process) string {
 
 func (s *supervisor) blameError(p *process, text string) {
 	if failure := s.blame(p, "failed: "+text); failure != nil {
-		failure.refusal = p.ordered != ""
+		failure.refusal, failure.mendable = p.ordered != "", true
 	} else if !p.dropped { // a writer that could not save what it had
 		s.failOrAdd(fmt.Sprintf("then %s failed: %s", p.slot.name, text))
 	}
@@ -104,7 +106,7 @@ func (s *supervisor) failForMemory(lack scheduler.OutOfMemory) {
 		what = fmt.Sprintf("timeframe %d", lack.Number)
 	}
 	mebibytes := func(bytes int64) int64 { return (bytes + 1<<20 - 1) >> 20 }
-	s.fail(&Failure{Device: lack.Device, Timeframe: lack.Number, Message: fmt.Sprintf(
+	s.fail(&Failure{Device: lack.Device, Timeframe: lack.Number, mendable: true, Message: fmt.Sprintf(
 		"%s does not fit in the pool of %s: by the time of %s it needs %s. Give at least --memory %dMiB; with %dMiB that need is always met",
 		what, pool.Text(s.size.Memory), lack.Device, pool.Text(lack.Least), mebibytes(lack.Least), mebibytes(lack.Safe))})
 }

@@ -193,7 +193,7 @@ func (s *supervisor) endRun() {
 		timer.Stop()
 	}
 	s.notePoolUse()
-	if err := s.run.book.close(s.report.Failure == nil); err != nil {
+	if err := s.run.book.close(s.report.Failure); err != nil {
 		s.failForLedger(err)
 	}
 	s.run = nil

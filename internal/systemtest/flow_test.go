@@ -56,7 +56,7 @@ func TestAnOmittedOutputFailsItsTimeframe(t *testing.T) {
 	equal(t, "timeframes", result.Timeframes, supervisor.Timeframes{Admitted: 30, Completed: 27, Failed: 3})
 	equal(t, "the table", checkStored(t, dir), result.Timeframes)
 	equal(t, "the cause", result.Problems[1].Causes[0], "stage: returned without its output TST/B")
-	clitest.Contains(t, result.Output, "made up: timeframe 20 (counter 20) is failed")
+	clitest.Contains(t, result.Output, "made up: timeframe 20 (counter 20) failed")
 }
 
 func TestAbsentDataNeedsNoCode(t *testing.T) {
@@ -114,7 +114,7 @@ func TestATightPoolMakesSteadyProgress(t *testing.T) {
 
 func TestATimeframeThatCannotFitNamesItsNeed(t *testing.T) {
 	t.Parallel()
-	words := []string{chain(t), "source.count=3", "source.words=1000000"}
+	words := []string{chain(t), "--output", t.TempDir(), "source.count=3", "source.words=1000000"}
 	result := start(t, append(words, "--memory=12MiB")...).Wait(1)
 	clitest.Contains(t, result.Failure.Message, "timeframe 1 does not fit in the pool of 12 MiB", "Give at least --memory 16MiB")
 	equal(t, "timeframes", result.Timeframes, supervisor.Timeframes{Admitted: 1, Failed: 1})
