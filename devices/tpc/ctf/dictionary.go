@@ -1,6 +1,7 @@
 package ctf
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/rans"
 )
@@ -29,7 +31,7 @@ func ReadDictionary(source io.ReaderAt, size int64) (*Dictionary, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, err := file.Key("ccdb_object")
+	key, err := file.Key(payload.Key)
 	if err != nil {
 		key, err = file.Key("ctf_dictionary")
 	}
@@ -44,6 +46,8 @@ func ReadDictionary(source io.ReaderAt, size int64) (*Dictionary, error) {
 		if body, err = file.Bytes(key); err == nil {
 			err = d.readImage(body[min(len(body), 4):]) // after the vector's length
 		}
+	case err == nil:
+		err = fmt.Errorf("%w: it is a %q, not a CTF dictionary", payload.ErrWrongType, key.Class)
 	default:
 		err = errors.New("the ROOT file holds no CTF dictionary")
 	}
@@ -51,6 +55,15 @@ func ReadDictionary(source io.ReaderAt, size int64) (*Dictionary, error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+// UnmarshalBinary is [ReadDictionary] for a condition.
+func (d *Dictionary) UnmarshalBinary(data []byte) error {
+	read, err := ReadDictionary(bytes.NewReader(data), int64(len(data)))
+	if err == nil {
+		*d = *read
+	}
+	return err
 }
 
 func (d *Dictionary) readTree(file *rootio.File, name string) error {
