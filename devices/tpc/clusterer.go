@@ -1,10 +1,13 @@
 package tpc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
+	"github.com/driftline-dpl/driftline/devices/tpc/calib"
 	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
@@ -23,36 +26,97 @@ type clusterer struct {
 	Triggers dpl.Output[tpcdata.Triggers] `data:"TPC/TRIGGERS"`
 	Digits   dpl.Output[tpcdata.Digits]   `data:"TPC/DIGITS"`
 
-	PadMap string `option:"pad-map" flag:"pad-map" help:"The folder with O2's four wiring tables. ZS formats 3 and 4 need it."`
-	Gain   string `option:"gain" help:"A file with a 16-bit gain code for each pad. Without it, every gain is 1."`
+	PadGainFull dpl.Condition[calib.PadGain]  `ccdb:"TPC/Calib/PadGainFull"`
+	GRPECS      dpl.Condition[payload.GRPECS] `ccdb:"GLO/Config/GRPECS,per-run"`
+	Wiring      dpl.Condition[calib.PadMap]   `ccdb:"TPC/Config/PadMap,optional"`
+
+	PadMap string `option:"pad-map" flag:"pad-map" help:"The folder with O2's four wiring tables. ZS formats 3 and 4 need it, or the condition that it replaces."`
+	Gain   string `option:"gain" help:"A file with a 16-bit gain code for each pad. It replaces the condition PadGainFull. Without either, every gain is 1."`
 	Plain  bool   `option:"plain" default:"false" help:"Use no vector instructions. The result is the same."`
+	readout
 	cluster.Settings
 
-	wiring *geometry.Wiring
+	*clustering
+}
+
+// clustering is the finder with what it was made from. It outlasts runs, and changes only when conditions do.
+type clustering struct {
+	config cluster.Config
 	finder *cluster.Finder
 }
 
 func (c *clusterer) Declare() (err error) {
-	if c.PadMap != "" {
-		if c.wiring, err = geometry.ReadWiring(c.PadMap); err != nil {
-			return err
-		}
+	length := c.byOptions()
+	c.Settings.Orbits, c.Settings.Triggered = length.orbits, length.triggered
+	if err := cmp.Or(c.declare(&c.GRPECS), c.Validate()); err != nil {
+		return err
 	}
-	return c.Validate()
+	c.clustering = &clustering{config: cluster.Config{Settings: c.Settings, Plain: c.Plain}}
+	if c.Gain != "" {
+		c.PadGainFull.Skip()
+	}
+	if c.PadMap != "" {
+		c.Wiring.Skip()
+		c.config.Wiring, err = geometry.ReadWiring(c.PadMap)
+	}
+	return err
 }
 
 func (c *clusterer) Configure(_ context.Context, setup *dpl.Setup) (err error) {
-	config := cluster.Config{Settings: c.Settings, Wiring: c.wiring, Threads: setup.Threads, Plain: c.Plain}
+	config := c.config
+	config.Threads = setup.Threads
 	if c.Gain != "" {
 		if config.Gain, err = cluster.ReadGain(c.Gain); err != nil {
 			return fmt.Errorf("option gain: %w", err)
 		}
 	}
+	return c.use(config)
+}
+
+// use makes the finder.
+func (c *clusterer) use(config cluster.Config) (err error) {
+	c.config = config
 	c.finder, err = cluster.New(config)
 	return err
 }
 
+// followConditions makes a new finder if a timeframe's conditions differ from those in use.
+func (c *clusterer) followConditions(tf *dpl.Timeframe) error {
+	length, err := c.length(tf, &c.GRPECS)
+	if err != nil {
+		return err
+	}
+	config := c.config
+	config.Settings.Orbits, config.Settings.Triggered = length.orbits, length.triggered
+	if gain, changed := c.PadGainFull.Get(tf); changed && gain != nil {
+		config.Gain = keepIfEqual(config.Gain, (*cluster.Gain)(gain.Codes()))
+	}
+	if padMap, changed := c.Wiring.Get(tf); changed && padMap == nil {
+		config.Wiring = nil
+	} else if changed {
+		wiring, err := padMap.Wiring()
+		if err != nil {
+			return err
+		}
+		config.Wiring = keepIfEqual(config.Wiring, wiring)
+	}
+	if config == c.config {
+		return nil
+	}
+	return c.use(config)
+}
+
+func keepIfEqual[T comparable](old, fresh *T) *T {
+	if old != nil && *old == *fresh {
+		return old
+	}
+	return fresh
+}
+
 func (c *clusterer) Process(ctx context.Context, tf *dpl.Timeframe) error {
+	if err := c.followConditions(tf); err != nil {
+		return err
+	}
 	raw := c.Raw.Get(tf)
 	payloads := make([]zs.Payload, raw.Len())
 	for i := range payloads {
@@ -101,12 +165,12 @@ func (c *clusterer) checkWiring(index *zs.Index, mark uint64) error {
 	switch {
 	case !index.NeedsWiring():
 		return nil
-	case c.wiring != nil:
-		return c.wiring.Check(mark)
+	case c.config.Wiring != nil:
+		return c.config.Wiring.Check(mark)
 	case mark != 0:
 		return fmt.Errorf("ZS format %d: %w; give --pad-map the pad-map folder that the simulator wrote beside the data",
 			index.Format(), zs.ErrNoWiring)
 	}
-	return fmt.Errorf("ZS format %d: %w; give --pad-map the folder with O2's four tables, $O2_ROOT/share/Detectors/TPC/files",
-		index.Format(), zs.ErrNoWiring)
+	return fmt.Errorf("ZS format %d: %w; give --pad-map the folder with O2's four tables, $O2_ROOT/share/Detectors/TPC/files, "+
+		"or store them as the condition %s", index.Format(), zs.ErrNoWiring, calib.PadMapPath)
 }

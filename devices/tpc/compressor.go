@@ -3,11 +3,9 @@ package tpc
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math"
 
+	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/devices/tpc/compress"
-	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 )
@@ -32,9 +30,11 @@ type compressor struct {
 	Triggers   dpl.Input[tpcdata.Triggers]    `data:"TPC/TRIGGERS,optional"`
 	Compressed dpl.Output[tpcdata.Compressed] `data:"TPC/COMPCLUSTERS"`
 
-	Bz        float32 `option:"bz" flag:"bz" required:"true" help:"The solenoid field in kG, with its sign."`
-	Orbits    int     `option:"orbits" flag:"orbits" required:"true" help:"The orbits in a timeframe."`
-	Triggered bool    `option:"triggered" default:"false" help:"Record that the readout is triggered, in place of the timeframe's length."`
+	GRPMagField dpl.Condition[payload.GRPMagField] `ccdb:"GLO/Config/GRPMagField"`
+	GRPECS      dpl.Condition[payload.GRPECS]      `ccdb:"GLO/Config/GRPECS,per-run"`
+
+	solenoid
+	readout
 	compress.EncodeSettings
 
 	threads  int
@@ -42,13 +42,7 @@ type compressor struct {
 }
 
 func (c *compressor) Declare() error {
-	if !(math.Abs(float64(c.Bz)) < -tpcdata.NotRecorded) {
-		return fmt.Errorf("--bz is %v; give the field in kG", c.Bz)
-	}
-	if c.Orbits < 1 || c.Orbits > geometry.MaxOrbits {
-		return fmt.Errorf("--orbits is %d; a timeframe has 1 to %d", c.Orbits, geometry.MaxOrbits)
-	}
-	return c.Validate()
+	return errors.Join(c.solenoid.declare(&c.GRPMagField), c.readout.declare(&c.GRPECS), c.Validate())
 }
 
 func (c *compressor) Configure(_ context.Context, setup *dpl.Setup) error {
@@ -57,14 +51,15 @@ func (c *compressor) Configure(_ context.Context, setup *dpl.Setup) error {
 		return errors.New("rejection 2 would drop every cluster, because no device makes TPC/TRACKS")
 	}
 	c.threads = setup.Threads
-	return nil
+	return errors.Join(c.solenoid.require(setup), c.readout.require(setup))
 }
 
 func (c *compressor) Process(ctx context.Context, tf *dpl.Timeframe) error {
-	in := compress.Timeframe{Clusters: c.Clusters.Get(tf), Bz: c.Bz, MaxTimeBin: int32(geometry.MaxTimeBin(c.Orbits))}
-	if c.Triggered {
-		in.MaxTimeBin = triggeredLength
+	length, err := c.length(tf, &c.GRPECS)
+	if err != nil {
+		return err
 	}
+	in := compress.Timeframe{Clusters: c.Clusters.Get(tf), Bz: c.field(tf, &c.GRPMagField), MaxTimeBin: length.maxTimeBin()}
 	if c.Tracks.Present(tf) {
 		in.Tracks = c.Tracks.Get(tf)
 	}

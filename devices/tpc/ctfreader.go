@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/devices/inputs"
 	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
@@ -26,11 +26,17 @@ var ctfFiles = inputs.Kind{Patterns: []string{"*.root", "*.root.zst"}}
 type ctfReader struct {
 	Compressed dpl.Output[tpcdata.Compressed] `data:"TPC/COMPCLUSTERS"`
 
+	// Only an entry shows which conditions it needs.
+	CTFDictionary dpl.OnDemand[ctf.Dictionary]      `ccdb:"TPC/Calib/CTFDictionaryTree"`
+	GRPMagField   dpl.OnDemand[payload.GRPMagField] `ccdb:"GLO/Config/GRPMagField"`
+	GRPECS        dpl.OnDemand[payload.GRPECS]      `ccdb:"GLO/Config/GRPECS,per-run"`
+
 	inputs.Options
-	Dictionary    string   `option:"dictionary" help:"The dictionary file, for CTFs that do not embed their tables."`
-	Bz            *float32 `option:"bz" flag:"bz" help:"The solenoid field in kG, for old files that do not record it."`
-	Orbits        *int     `option:"orbits" flag:"orbits" help:"The orbits in a timeframe, for old files that do not record them."`
-	MaxTimeframes uint64   `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
+	// These serve old files, which record neither.
+	solenoid
+	readout
+	Dictionary    string `option:"dictionary" help:"The dictionary file, for CTFs that do not embed their tables. It replaces the condition CTFDictionaryTree."`
+	MaxTimeframes uint64 `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
 
 	memory     int64
 	dictionary *ctf.Dictionary
@@ -40,13 +46,7 @@ type ctfReader struct {
 }
 
 func (r *ctfReader) Declare() error {
-	if r.Bz != nil && !(math.Abs(float64(*r.Bz)) < -tpcdata.NotRecorded) {
-		return fmt.Errorf("--bz is %v; give the field in kG", *r.Bz)
-	}
-	if r.Orbits != nil && (*r.Orbits < 1 || *r.Orbits > geometry.MaxOrbits) {
-		return fmt.Errorf("--orbits is %d; a timeframe has 1 to %d", *r.Orbits, geometry.MaxOrbits)
-	}
-	return r.Check(ctfFiles)
+	return cmp.Or(r.solenoid.check(), r.readout.check(), r.Check(ctfFiles))
 }
 
 func (r *ctfReader) Configure(ctx context.Context, setup *dpl.Setup) (err error) {
@@ -101,29 +101,63 @@ func blameEntry(input inputs.File, number int64, err error) error {
 	return input.Blame(fmt.Errorf("entry %d: %w", number+1, err))
 }
 
-// triggeredLength is what triggered data records, which no number of orbits contradicts.
-const triggeredLength = 0
-
 // settle completes an entry's field and length from the options, which must not contradict it.
+// What they do not give is left to conditions, if there are any.
 func (r *ctfReader) settle(entry *ctf.Entry) error {
 	const wouldBeWrong = "the clusters would be wrong, so leave the option out"
-	switch {
-	case entry.Bz == tpcdata.NotRecorded && r.Bz == nil:
-		return errors.New("it does not record the field; give --bz, with the value that it was encoded with")
-	case entry.Bz == tpcdata.NotRecorded:
-		entry.Bz = *r.Bz
-	case r.Bz != nil && *r.Bz != entry.Bz:
+	switch recorded := entry.Bz != tpcdata.NotRecorded; {
+	case recorded && r.Bz != nil && *r.Bz != entry.Bz:
 		return fmt.Errorf("it was encoded with a field of %v kG, but --bz is %v; %s", entry.Bz, *r.Bz, wouldBeWrong)
+	case r.Bz != nil:
+		entry.Bz = *r.Bz
+	case !recorded && !r.setup.HasConditions:
+		return errors.New("it does not record the field; give --bz, with the value that it was encoded with, or --ccdb")
 	}
-	switch {
-	case entry.MaxTimeBin == tpcdata.NotRecorded && r.Orbits == nil:
-		return errors.New("it does not record the timeframe's length; give --orbits")
+	switch triggered := entry.MaxTimeBin == triggeredLength; {
+	case entry.MaxTimeBin == tpcdata.NotRecorded && r.given():
+		entry.MaxTimeBin = r.byOptions().maxTimeBin()
+	case entry.MaxTimeBin == tpcdata.NotRecorded && !r.setup.HasConditions:
+		return errors.New("it does not record the timeframe's length; give --orbits or --ccdb")
 	case entry.MaxTimeBin == tpcdata.NotRecorded:
-		entry.MaxTimeBin = int32(geometry.MaxTimeBin(*r.Orbits))
-	case r.Orbits != nil && entry.MaxTimeBin != triggeredLength && int(entry.MaxTimeBin) != geometry.MaxTimeBin(*r.Orbits):
+	case r.Triggered != nil && *r.Triggered != triggered:
+		return fmt.Errorf("its length is recorded as %s, but the option triggered is %t; %s", lengthText(entry.MaxTimeBin), *r.Triggered, wouldBeWrong)
+	case r.Orbits != nil && !triggered && int(entry.MaxTimeBin) != geometry.MaxTimeBin(*r.Orbits):
 		return fmt.Errorf("it was encoded with a length of %s, but --orbits is %d; %s", lengthText(entry.MaxTimeBin), *r.Orbits, wouldBeWrong)
 	}
 	return nil
+}
+
+// complete settles an entry, and looks up the conditions that it then still needs. It returns its dictionary.
+func (r *ctfReader) complete(ctx context.Context, tf *dpl.Timeframe, entry *ctf.Entry) (*ctf.Dictionary, error) {
+	if err := r.settle(entry); err != nil {
+		return nil, err
+	}
+	if entry.Bz == tpcdata.NotRecorded {
+		object, _, err := r.GRPMagField.Get(ctx, tf)
+		if err != nil {
+			return nil, fmt.Errorf("it does not record the field, and --bz is not given: %w", err)
+		}
+		entry.Bz = object.Bz()
+	}
+	if entry.MaxTimeBin == tpcdata.NotRecorded {
+		object, _, err := r.GRPECS.Get(ctx, tf)
+		if err != nil {
+			return nil, fmt.Errorf("it does not record the timeframe's length, and --orbits is not given: %w", err)
+		}
+		length, err := r.lengthOf(tf.Run, object)
+		if err != nil {
+			return nil, err
+		}
+		entry.MaxTimeBin = length.maxTimeBin()
+	}
+	if r.dictionary != nil || !entry.NeedsDictionary() {
+		return r.dictionary, nil
+	}
+	dictionary, _, err := r.CTFDictionary.Get(ctx, tf)
+	if err != nil {
+		return nil, fmt.Errorf("it needs a dictionary, and the option dictionary is not given: %w", err)
+	}
+	return dictionary, nil
 }
 
 // lengthText gives a timeframe's length in orbits, if it is a whole number of them.
@@ -193,7 +227,7 @@ func (r *ctfReading) findEntry(ctx context.Context, tf *dpl.Timeframe) (err erro
 			tf.BadInput(r.input.Blame(err))
 			continue
 		}
-		r.file.Dictionary, r.file.MemoryLimit, r.file.Threads = r.device.dictionary, r.device.memory, r.device.setup.Threads
+		r.file.MemoryLimit, r.file.Threads = r.device.memory, r.device.setup.Threads
 		r.next = 0
 		if damage := r.file.Damage(); damage != nil {
 			tf.BadInput(r.input.Blame(fmt.Errorf("%w; %s found in it", damage, english.Plural(int(r.file.Entries()), "entry", "entries"))))
@@ -229,7 +263,7 @@ func (r *ctfReading) Process(ctx context.Context, tf *dpl.Timeframe) error {
 		tf.Count("timeframes_without_tpc", 1)
 		return nil
 	}
-	if err := r.device.settle(entry); err != nil {
+	if r.file.Dictionary, err = r.device.complete(ctx, tf, entry); err != nil {
 		return blameEntry(r.input, number, err)
 	}
 
@@ -253,7 +287,7 @@ func failEntry(tf *dpl.Timeframe, number int64, cause error) {
 	advice := ""
 	switch {
 	case errors.Is(cause, ctf.ErrDictionary):
-		advice = "; name it with --set ctf-reader.dictionary=FILE"
+		advice = "; name it with --set ctf-reader.dictionary=FILE, or give a --ccdb that has it"
 	case errors.Is(cause, ctf.ErrMemory):
 		advice = "; if that many are right, raise --memory"
 	}

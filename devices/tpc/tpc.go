@@ -24,7 +24,7 @@ var Module = app.Module{
 		"tpc-decode":   decodeWorkflow,
 		"tpc-qc":       qcWorkflow,
 	},
-	Commands:   []app.Command{simulateCommand, fstCommand},
+	Commands:   []app.Command{simulateCommand, fstCommand, padMapCommand},
 	Inspectors: []app.Inspector{rawInspector, ctfInspector},
 	Totals:     []string{"clusters"},
 }

@@ -11,8 +11,8 @@ import (
 // Settings are everything that decides which clusters are found, apart from the gain.
 // Charges are in ADC counts. The key tag gives O2's name for each.
 type Settings struct {
-	Orbits    int  `option:"orbits" flag:"orbits" default:"256" help:"Length of a timeframe. Pages beyond it are skipped as out of time."`
-	Triggered bool `option:"triggered" default:"false" help:"The readout is triggered, as in laser runs, and ends with time bin 600."`
+	Orbits    int  `default:"256"`   // pages beyond this length of a timeframe are skipped as out of time
+	Triggered bool `default:"false"` // the readout is triggered, as in laser runs, and ends with time bin 600
 
 	QMaxCutoff           uint8 `option:"q-max-cutoff" default:"3" key:"GPU_rec_tpc.cfQMaxCutoff" help:"A peak must exceed this charge."`
 	QTotCutoff           uint8 `option:"q-tot-cutoff" default:"5" key:"GPU_rec_tpc.cfQTotCutoff" help:"A cluster must exceed this total charge."`
