@@ -29,6 +29,7 @@ type Config struct {
 // A Finder clusters one timeframe at a time, and keeps its working memory between them.
 type Finder struct {
 	settings Settings
+	wiring   *geometry.Wiring
 	gain     []factors // by CRU
 	workers  []*worker
 	results  []regionResult
@@ -40,7 +41,7 @@ func New(config Config) (*Finder, error) {
 	if err := config.Settings.Validate(); err != nil {
 		return nil, err
 	}
-	f := &Finder{settings: config.Settings}
+	f := &Finder{settings: config.Settings, wiring: config.Wiring}
 	if config.Gain != nil {
 		f.gain = config.Gain.factors()
 	}
@@ -67,16 +68,21 @@ func (f *Finder) Index(payloads []zs.Payload, firstOrbit uint32) *zs.Index {
 // Run writes a timeframe's clusters to out. Damaged pages are no error: afterwards, the index has
 // the faults and the triggers. Link-based data without a wiring map gives [zs.ErrNoWiring].
 func (f *Finder) Run(ctx context.Context, index *zs.Index, out Output) error {
+	return f.run(index, func(examined []span) error { return f.pass(ctx, index, examined, out) })
+}
+
+// run makes as many passes over a timeframe as it takes to settle where noisy pads are looked for.
+func (f *Finder) run(index *zs.Index, pass func(examined []span) error) error {
 	if got, want := index.Window().LastBin, f.settings.LastBin(); got != want {
 		return fmt.Errorf("the index ends with time bin %d, but the finder's settings with %d", got, want)
 	}
 	assumed := f.settings.examinedSpans(index.EndBin())
-	if err := f.pass(ctx, index, assumed, out); err != nil {
+	if err := pass(assumed); err != nil {
 		return err
 	}
 	// The latest page decides how noisy pads are judged everywhere, and it may have been damaged.
 	if actual := f.settings.examinedSpans(index.EndBin()); !slices.Equal(actual, assumed) {
-		return f.pass(ctx, index, actual, out)
+		return pass(actual)
 	}
 	return nil
 }

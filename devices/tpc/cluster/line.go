@@ -50,13 +50,7 @@ var regionPlaces = func() (places [geometry.Regions][zs.Columns]place) {
 		first, end := geometry.RegionRows(region)
 		for row := first; row < end; row++ {
 			for pad := range geometry.Pads(row) {
-				p := place((row-first)<<8 | pad)
-				if pad < 2 {
-					p |= lowEdge
-				} else if pad >= geometry.Pads(row)-2 {
-					p |= highEdge
-				}
-				places[region][zs.Column(row, pad)] = p
+				places[region][zs.Column(row, pad)] = placeOf(int32(row-first), int32(pad), int32(geometry.Pads(row)))
 			}
 		}
 	}

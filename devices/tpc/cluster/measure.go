@@ -50,6 +50,19 @@ const (
 	highEdge place = 1 << 15
 )
 
+// placeOf returns the place of a pad in a row that has so many.
+//
+//kernelgen:device
+func placeOf(row, pad, pads int32) place {
+	p := place(row<<8 | pad)
+	if pad < 2 {
+		p |= lowEdge
+	} else if pad >= pads-2 {
+		p |= highEdge
+	}
+	return p
+}
+
 func (p place) pad() int32 { return int32(p & 0xFF) }
 func (p place) row() int   { return int(p >> 8 & 31) }
 

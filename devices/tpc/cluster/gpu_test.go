@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/rawtest"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
+	"github.com/driftline-dpl/driftline/gpu"
+	"github.com/driftline-dpl/driftline/gpu/gputest"
+	"github.com/driftline-dpl/driftline/internal/refdata"
+)
+
+func mustGPU(tb testing.TB, module *gpu.Module) *GPU {
+	g, err := NewGPU(module)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(g.Close)
+	return g
+}
+
+// requireAsOnCPU compares the clusters, their order, the digits and the faults, and returns them.
+// The CPU may have helped only with regions in which it skips a page.
+func requireAsOnCPU(ctx context.Context, t reporter, g *GPU, e exercise) *outcome {
+	t.Helper()
+	finder, got := mustFinder(t, e.config), new(outcome)
+	if err := errors.Join(e.run(ctx, finder, nil, &e.want), e.run(ctx, finder, g, got)); err != nil {
+		t.Fatalf("%s: %v", e.name, err)
+	}
+	if err := got.difference(&e.want); err != nil {
+		t.Fatalf("%s: %v", e.name, err)
+	}
+	damaged := map[uint16]bool{}
+	known := finder.Index(e.payloads, e.firstOrbit).Faults()
+	for _, fault := range got.faults {
+		if fault.Kind != zs.LostBlock && !slices.Contains(known, fault) {
+			damaged[fault.FEEID>>7] = true
+		}
+	}
+	if g.Last.Settled != len(damaged) {
+		t.Fatalf("%s: the CPU read %d regions, but the faults are %v", e.name, g.Last.Settled, got.faults)
+	}
+	return got
+}
+
+func TestGPUCode(t *testing.T) { gputest.CheckProgram(t, Stage(DefaultSettings())) }
+
+func TestGPUReferenceCases(t *testing.T) {
+	gputest.Each(t, Stage(DefaultSettings()), func(t *testing.T, m *gpu.Module) {
+		g := mustGPU(t, m)
+		for _, c := range referenceCases {
+			t.Run(c.name+c.clusters, func(t *testing.T) {
+			for _, file := range c.files(t) {
+				tf := rawtest.Read(t, file)[0]
+				got := requireAsOnCPU(t.Context(), t, g, exercise{name: file, config: c.config(t), payloads: tf.Payloads, firstOrbit: tf.FirstOrbit})
+				requireRows(t, file, canonical(rowsOf(&got.clusters)), c.rows(t))
+			}
+			})
+		}
+	})
+}
