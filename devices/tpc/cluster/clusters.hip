@@ -140,7 +140,7 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 	u32 stretchIndex = block_id() / REGION_ROWS, inRegion = block_id() % REGION_ROWS;
 	gpuStretch stretch = a.stretches[stretchIndex];
 	Reach reach = a.reaches[stretchIndex];
-	if (inRegion >= stretch.rows || is_empty(reach)) return;
+	if (!reach.has_row(inRegion)) return;
 	u32 rowIndex = stretch.firstRow + inRegion;
 	gpuRow row = a.rows[rowIndex];
 	Tile &tile = a.tiles[gpuRow_tile(&row, stretchIndex)];

@@ -65,28 +65,38 @@ func bothPaths(t reporter, settings Settings) [2]*Finder {
 	}
 }
 
-func TestSkippedPagesLeaveNoTrace(t *testing.T) {
+func busyPagesByFormat(t *testing.T) *[5][][]byte {
 	var clean [5][][]byte
 	for format := 1; format <= 4; format++ {
 		clean[format] = busyPages(t, format, 90)
 	}
+	return &clean
+}
+
+// drawDamaged returns the pages of one format, with some repeated, swapped or changed.
+func drawDamaged(t *rapid.T, clean *[5][][]byte) [][]byte {
+	pages := slices.Clone(clean[rapid.SampledFrom([]int{4, 4, 3, 2, 1}).Draw(t, "format")])
+	for range rapid.IntRange(1, 3).Draw(t, "mishaps") {
+		i, j := rapid.IntRange(0, len(pages)-1).Draw(t, "page"), rapid.IntRange(0, len(pages)-1).Draw(t, "other page")
+		switch page := bytes.Clone(pages[i]); rapid.IntRange(0, 4).Draw(t, "mishap") {
+		case 0:
+			pages = slices.Insert(pages, j, page)
+		case 1:
+			pages[i], pages[j] = pages[j], pages[i]
+		default:
+			at := rapid.OneOf(rapid.IntRange(0, 100), rapid.IntRange(len(page)-16, len(page)-1), rapid.IntRange(0, len(page)-1)).Draw(t, "byte")
+			page[at] ^= rapid.ByteMin(1).Draw(t, "bits")
+			pages[i] = page
+		}
+	}
+	return pages
+}
+
+func TestSkippedPagesLeaveNoTrace(t *testing.T) {
+	clean := busyPagesByFormat(t)
 	finders := bothPaths(t, DefaultSettings())
 	rapid.Check(t, func(t *rapid.T) {
-		pages := slices.Clone(clean[rapid.SampledFrom([]int{4, 4, 3, 2, 1}).Draw(t, "format")])
-		for range rapid.IntRange(1, 3).Draw(t, "mishaps") {
-			i, j := rapid.IntRange(0, len(pages)-1).Draw(t, "page"), rapid.IntRange(0, len(pages)-1).Draw(t, "other page")
-			switch page := bytes.Clone(pages[i]); rapid.IntRange(0, 4).Draw(t, "mishap") {
-			case 0:
-				pages = slices.Insert(pages, j, page)
-			case 1:
-				pages[i], pages[j] = pages[j], pages[i]
-			default:
-				at := rapid.OneOf(rapid.IntRange(0, 100), rapid.IntRange(len(page)-16, len(page)-1), rapid.IntRange(0, len(page)-1)).Draw(t, "byte")
-				page[at] ^= rapid.ByteMin(1).Draw(t, "bits")
-				pages[i] = page
-			}
-		}
-		requireNoTrace(t.Context(), t, finders, rawtest.Payloads(pages...))
+		requireNoTrace(t.Context(), t, finders, rawtest.Payloads(drawDamaged(t, clean)...))
 	})
 }
 

@@ -56,7 +56,7 @@ func takeFor[T any](a *arena, table []T) gpu.Ptr {
 // There is room for a cluster from every sample, so that no data can overflow them.
 func (p *piece) layOut(base gpu.Ptr, digits bool) (args pieceArgs, size int) {
 	// The sizes of the structs that only the kernels know. They are asserted in piece.hip.
-	const reach, counts, tile, segment, lists, spareWord = 16, 8, 32, 16, 96, 4
+	const reach, counts, tile, segment, lists, spareWord = 20, 8, 32, 16, 96, 4
 	a, n := &arena{base: base}, p.samples
 
 	args.bytes = a.take(p.open.end()+spareWord, 1)

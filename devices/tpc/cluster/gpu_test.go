@@ -1,25 +1,15 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
-	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rawtest"
-	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
 	"github.com/driftline-dpl/driftline/gpu"
 	"github.com/driftline-dpl/driftline/gpu/gputest"
-	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 
 func mustGPU(tb testing.TB, module *gpu.Module) *GPU {
@@ -62,12 +52,21 @@ func TestGPUReferenceCases(t *testing.T) {
 		g := mustGPU(t, m)
 		for _, c := range referenceCases {
 			t.Run(c.name+c.clusters, func(t *testing.T) {
-			for _, file := range c.files(t) {
-				tf := rawtest.Read(t, file)[0]
-				got := requireAsOnCPU(t.Context(), t, g, exercise{name: file, config: c.config(t), payloads: tf.Payloads, firstOrbit: tf.FirstOrbit})
-				requireRows(t, file, canonical(rowsOf(&got.clusters)), c.rows(t))
-			}
+				config, files, want := c.load(t)
+				for _, file := range files {
+					got := requireAsOnCPU(t.Context(), t, g, fromFile(t, file, config))
+					requireRows(t, file, canonical(rowsOf(&got.clusters)), want)
+				}
 			})
 		}
+		beyond := requireAsOnCPU(t.Context(), t, g, fromFile(t, "tpc/limit/beyond.tf.zst", referenceConfig(t, "limit")))
+		if len(beyond.faults) != 1 || beyond.faults[0].Kind != zs.OutOfTime {
+			t.Errorf("a page beyond the triggered limit gives %v", beyond.faults)
+		}
 	})
+}
+
+func fromFile(t *testing.T, name string, config Config) exercise {
+	tf := rawtest.Read(t, name)[0]
+	return exercise{name: name, config: config, payloads: tf.Payloads, firstOrbit: tf.FirstOrbit}
 }

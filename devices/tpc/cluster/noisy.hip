@@ -38,7 +38,7 @@ KERNEL(find_noisy_pads, BLOCK, Piece, a) {
 	for (u32 i = survey.firstStretch; i < survey.endStretch; i++) {
 		gpuStretch stretch = a.stretches[i];
 		Reach reach = a.reaches[i];
-		if (is_empty(reach)) continue;
+		if (!reach.has_row(inRegion)) continue;
 		barrier();
 		for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32 line, u32 pad, u32 amplitude) {
 			i32 charge = charge_at(a, row, pad, amplitude);

@@ -41,13 +41,17 @@ typedef u32 Sample;
 struct Lists {
 	i32 baseBin, firstBin, lastBin;
 	u32 segments;
-	u32 rowStarts[REGION_ROWS + 2];
+	u32 firstStretch; // that needs the page
+	u32 rowStarts[REGION_ROWS + 1];
 };
 
 // A Reach has, for each endpoint, the pages with samples in a stretch or its margins. The first is
 // inverted, so that both ends are maxima and all zeros means none.
 struct Reach {
 	u32 notFirst[2], end[2];
+	u32 rows; // a bit for each that has a sample in the stretch itself
+
+	DEVICE bool has_row(u32 row) const { return rows >> row & 1; }
 };
 
 struct Counts {
@@ -67,7 +71,7 @@ struct Status {
 };
 
 // The host's sizes, in gpu_memory.go.
-static_assert(sizeof(Segment) == 16 && sizeof(Lists) == 96 && sizeof(Reach) == 16 && sizeof(Tile) == 32, "differs from Go");
+static_assert(sizeof(Segment) == 16 && sizeof(Lists) == 96 && sizeof(Reach) == 20 && sizeof(Tile) == 32, "differs from Go");
 
 struct Piece {
 	// Lasting tables.

@@ -116,35 +116,48 @@ func mustFinder(t reporter, config Config) *Finder {
 	return finder
 }
 
+// A referenceCase is raw data in some formats, with O2's clusters for it.
+type referenceCase struct {
+	name, raw, clusters string
+	change              func(*Settings)
+	losesBlocks         bool
+}
+
+var referenceCases = []referenceCase{
+	{name: "tiny"}, {name: "pp"}, {name: "pbpb-small"}, {name: "long"}, {name: "late-dense"},
+	{name: "thresholds"}, {name: "format1"}, {name: "limit"}, {name: "gain-noisy"},
+	{name: "lost-pages", losesBlocks: true},
+	{name: "krypton", raw: "pbpb-small"},
+	{name: "gain-noisy", clusters: "-frag1000", change: func(s *Settings) { s.FragmentLength = 1000 }},
+	{name: "gain-noisy", clusters: "-nofilter", change: func(s *Settings) { s.NoisyRate, s.NoisyRun = 0, 0 }},
+}
+
+func (c referenceCase) load(t *testing.T) (config Config, files []string, want []row) {
+	config = referenceConfig(t, c.name)
+	if c.change != nil {
+		c.change(&config.Settings)
+	}
+	folder := "tpc/" + cmp.Or(c.raw, c.name)
+	files, err := filepath.Glob(refdata.Path(t, folder+"/zs?.tf.zst"))
+	if len(files) == 0 {
+		t.Fatalf("no raw files: %v", err)
+	}
+	for i, file := range files {
+		files[i] = folder + "/" + filepath.Base(file)
+	}
+	return config, files, referenceRows(t, "tpc/"+c.name+"/clusters"+c.clusters+".bin.zst")
+}
+
 func TestReferenceCases(t *testing.T) {
-	for _, c := range []struct {
-		name, raw, clusters string
-		change              func(*Settings)
-		losesBlocks         bool
-	}{
-		{name: "tiny"}, {name: "pp"}, {name: "pbpb-small"}, {name: "long"}, {name: "late-dense"},
-		{name: "thresholds"}, {name: "format1"}, {name: "limit"}, {name: "gain-noisy"},
-		{name: "lost-pages", losesBlocks: true},
-		{name: "krypton", raw: "pbpb-small"},
-		{name: "gain-noisy", clusters: "-frag1000", change: func(s *Settings) { s.FragmentLength = 1000 }},
-		{name: "gain-noisy", clusters: "-nofilter", change: func(s *Settings) { s.NoisyRate, s.NoisyRun = 0, 0 }},
-	} {
+	for _, c := range referenceCases {
 		t.Run(c.name+c.clusters, func(t *testing.T) {
-			config := referenceConfig(t, c.name)
-			if c.change != nil {
-				c.change(&config.Settings)
-			}
-			folder := "tpc/" + cmp.Or(c.raw, c.name)
-			files, err := filepath.Glob(refdata.Path(t, folder+"/zs?.tf.zst"))
-			if len(files) == 0 {
-				t.Fatalf("no raw files: %v", err)
-			}
+			config, files, want := c.load(t)
 			var first []row
 			for _, file := range files {
-				tf := rawtest.Read(t, folder+"/"+filepath.Base(file))[0]
+				tf := rawtest.Read(t, file)[0]
 				for variant := range 4 {
 					config.Plain, config.Threads = variant%2 == 0, 1+variant/2*4
-					what := fmt.Sprintf("%s, plain %t, %d threads", filepath.Base(file), config.Plain, config.Threads)
+					what := fmt.Sprintf("%s, plain %t, %d threads", file, config.Plain, config.Threads)
 					result, err := mustFinder(t, config).Find(t.Context(), tf.Payloads, tf.FirstOrbit)
 					if err != nil {
 						t.Fatal(err)
@@ -154,7 +167,7 @@ func TestReferenceCases(t *testing.T) {
 					}
 					if first == nil {
 						first = rowsOf(&result.Clusters)
-						requireRows(t, what, canonical(first), referenceRows(t, "tpc/"+c.name+"/clusters"+c.clusters+".bin.zst"))
+						requireRows(t, what, canonical(first), want)
 					}
 					requireRows(t, what+", order", rowsOf(&result.Clusters), first)
 				}

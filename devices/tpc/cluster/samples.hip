@@ -2,6 +2,8 @@
 
 // The most that a page and the rest of its last block take.
 constexpr u32 JOINED_BYTES = 8192 + 2048;
+// A block counts its time in 12 bits of bunch crossings, from a base that may lie within a bin.
+constexpr u32 PAGE_BINS = 4096 / 8 + 1;
 
 // for_each_channel calls visit(place, rank) for the samples of a segment, with row << 8 | pad as the place.
 template <class Visit> DEVICE void for_each_channel(const Segment &segment, const u16 *wiring, bool wired, Visit visit) {
@@ -21,7 +23,7 @@ KERNEL(sort_samples, SORT_BLOCK, Piece, a) {
 		u16 places[LINKS * CHANNELS];
 		u32x4 vectors[LINKS * CHANNELS / 8];
 	} wiring;
-	SHARED u32 cursors[REGION_ROWS];
+	SHARED u32 cursors[REGION_ROWS], rowsByBin[PAGE_BINS];
 
 	Lists &lists = a.lists[block_id()];
 	u32 count = lists.segments;
@@ -41,11 +43,27 @@ KERNEL(sort_samples, SORT_BLOCK, Piece, a) {
 		for (u32 i = thread_id(); i < LINKS * CHANNELS / 8; i += SORT_BLOCK) wiring.vectors[i] = table[i];
 	}
 	if (thread_id() < REGION_ROWS) cursors[thread_id()] = 0;
+	u32 firstBin = lists.firstBin - lists.baseBin, lastBin = lists.lastBin - lists.baseBin;
+	for (u32 bin = firstBin + thread_id(); bin <= lastBin; bin += SORT_BLOCK) rowsByBin[bin] = 0;
 	barrier();
 
-	for (u32 i = thread_id(); i < count; i += SORT_BLOCK)
-		for_each_channel(Segment(segments[i]), wiring.places, wired, [&](u32 place, u32) { atomic_add(&cursors[place >> 8], 1u); });
+	for (u32 i = thread_id(); i < count; i += SORT_BLOCK) {
+		Segment segment = segments[i];
+		u32 rows = 0;
+		for_each_channel(segment, wiring.places, wired, [&](u32 place, u32) {
+			atomic_add(&cursors[place >> 8], 1u);
+			rows |= 1u << (place >> 8);
+		});
+		atomic_or(&rowsByBin[segment.binAndBit % 1024], rows);
+	}
 	barrier();
+
+	// Most tiles of pp data are empty, and this lets them end at once. The stretches cover every bin of a page.
+	for (u32 bin = firstBin + thread_id(), stretch = lists.firstStretch; bin <= lastBin; bin += SORT_BLOCK) {
+		if (rowsByBin[bin] == 0) continue;
+		while (a.stretches[stretch].end <= lists.baseBin + i32(bin)) stretch++;
+		atomic_or(&a.reaches[stretch].rows, rowsByBin[bin]);
+	}
 
 	if (wave_id() == 0) {
 		u32 row = lane_id(), samples = row < REGION_ROWS ? cursors[row] : 0, start = page.firstSample + wave_scan(samples) - samples;
@@ -65,8 +83,6 @@ KERNEL(sort_samples, SORT_BLOCK, Piece, a) {
 		});
 	}
 }
-
-DEVICE bool is_empty(const Reach &reach) { return (reach.end[0] | reach.end[1]) == 0; }
 
 // for_each_sample calls visit(bin - start, pad, amplitude) for a row's samples from start up to end,
 // each in one thread of the block. The waves take the pages in turn.

@@ -175,6 +175,7 @@ DEVICE void announce(const Piece &a, const gpuRegion &region, const Walk &w, u32
 		if (a.stretches[middle].end + MARGIN <= w.firstBin) stretch = middle + 1;
 		else end = middle;
 	}
+	a.lists[page].firstStretch = stretch;
 	for (; stretch < region.endStretch && a.stretches[stretch].start - MARGIN <= w.lastBin; stretch++) {
 		atomic_max(&a.reaches[stretch].notFirst[w.page.half], ~page);
 		atomic_max(&a.reaches[stretch].end[w.page.half], page + 1);
