@@ -10,7 +10,7 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-//go:embed kernels.json *.hip
+//go:embed kernels.json *.hip aot
 var kernelFiles embed.FS
 
 var program = &gpu.Program{Files: kernelFiles}
@@ -97,45 +97,23 @@ func checkAndClear(got, want []outcome) (err error) {
 		if difference := got[i].difference(want[i]); difference != nil && err == nil {
 			err = fmt.Errorf("timeframe %d: %w", i+1, difference)
 		}
-		c := got[i].clusters
-		for _, column := range [][]uint8{c.Sector, c.Row, c.SigmaTime, c.SigmaPad, c.Flags} {
-			clear(column)
-		}
-		clear(c.Time)
-		clear(c.Pad)
-		clear(c.QMax)
-		clear(c.QTot)
+		tpcdata.Clear(got[i].clusters)
 	}
 	return err
 }
 
 // difference describes the first cluster that is not as wanted.
 func (o outcome) difference(want outcome) error {
-	a, b, n := o.clusters, want.clusters, min(o.Clusters, want.Clusters)
-	first := min(
-		agreeing(a.Sector, b.Sector, n), agreeing(a.Row, b.Row, n), agreeing(a.Time, b.Time, n), agreeing(a.Pad, b.Pad, n),
-		agreeing(a.SigmaTime, b.SigmaTime, n), agreeing(a.SigmaPad, b.SigmaPad, n),
-		agreeing(a.QMax, b.QMax, n), agreeing(a.QTot, b.QTot, n), agreeing(a.Flags, b.Flags, n))
-	switch {
-	case first < n:
-		return fmt.Errorf("cluster %d has %s, but on the CPU %s", first, describe(a, first), describe(b, first))
-	case o.Decoded != want.Decoded:
+	if o.Decoded != want.Decoded {
 		return fmt.Errorf("%d clusters are decoded and %d lost, but on the CPU %d and %d", o.Clusters, o.Lost, want.Clusters, want.Lost)
 	}
-	return nil
+	return tpcdata.Difference(o.decoded(), want.decoded())
 }
 
-// agreeing returns how many of the first n values come before a difference.
-func agreeing[T comparable](a, b []T, n int) int {
-	for i, value := range a[:n] {
-		if value != b[i] {
-			return i
-		}
+func (o outcome) decoded() *tpcdata.Clusters {
+	c, n := o.clusters, o.Clusters
+	return &tpcdata.Clusters{
+		Sector: c.Sector[:n], Row: c.Row[:n], Time: c.Time[:n], Pad: c.Pad[:n],
+		SigmaTime: c.SigmaTime[:n], SigmaPad: c.SigmaPad[:n], QMax: c.QMax[:n], QTot: c.QTot[:n], Flags: c.Flags[:n],
 	}
-	return n
-}
-
-func describe(c *tpcdata.Clusters, i int) string {
-	return fmt.Sprintf("sector %d, row %d, time %d, pad %d, widths %d and %d, charges %d and %d, flags %d",
-		c.Sector[i], c.Row[i], c.Time[i], c.Pad[i], c.SigmaTime[i], c.SigmaPad[i], c.QMax[i], c.QTot[i], c.Flags[i])
 }

@@ -40,6 +40,8 @@ func likeCPU(tb testing.TB, g *GPUDecoder, c *tpcdata.Compressed) (outcome, erro
 	return got, err
 }
 
+func TestKernelsCompile(t *testing.T) { gputest.CheckProgram(t, DecodeStage(DecodeSettings{TimeShift: 7.7})) }
+
 func TestGPUDecodesO2sColumns(t *testing.T) {
 	gputest.Each(t, plainStage, func(t *testing.T, module *gpu.Module) {
 		g := openDecoder(t, module, DecodeSettings{}) // one for all sizes, as in a run
@@ -48,7 +50,7 @@ func TestGPUDecodesO2sColumns(t *testing.T) {
 				g.settings.TimeShift = c.shift
 				got, err := likeCPU(t, g, cctest.Columns(t, c.name+"/"+c.columns))
 				cctest.Check(t, err)
-				cctest.Same(t, cctest.Rows(got.clusters)[:got.Clusters], cctest.Clusters(t, c.name+"/"+c.decoded))
+				cctest.Same(t, cctest.Rows(got.decoded()), cctest.Clusters(t, c.name+"/"+c.decoded))
 			})
 		}
 	})
@@ -221,7 +223,7 @@ func TestSelfTestPassesWithSettingsAsConstants(t *testing.T) {
 func TestSelfTestNoticesAKernelThatDoesNothing(t *testing.T) {
 	for kernel, want := range map[string]string{
 		"sum_windows": "miscounted", "sum_rows": "miscounted", "deal_tracks": "miscounted", "write_rows": "miscounted",
-		"follow_tracks": "but on the CPU sector 0",
+		"follow_tracks": "but should be sector 0",
 	} {
 		t.Run(kernel, func(t *testing.T) {
 			err := gputest.Load(t, plainStage, gputest.Config{Wrong: kernel}).SelfTest(t.Context(), plainStage)

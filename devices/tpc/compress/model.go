@@ -3,6 +3,7 @@ package compress
 import "github.com/driftline-dpl/driftline/devices/tpc/geometry"
 
 //go:generate go run ../../../internal/kernelgen --output lanes --hip model.hip model.go filter.go
+//go:generate go run ../../../gpu/gpugen
 
 // Positions are packed as whole numbers of 1/64 pad or time bin.
 const (
