@@ -2,6 +2,7 @@ package gputest
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"io/fs"
@@ -21,7 +22,8 @@ import (
 const mostBundleBytes = 1 << 20
 
 // CheckProgram checks that the embedded code is that of today's source, spills no registers and fits the
-// local memory, and that the vendors' compilers take every variant with the stage's constants.
+// local memory, and that the vendors' compilers take every variant with the stage's constants. No code may
+// have a fused or approximate float operation.
 //
 // Those compilers are the installed ones, or the files that DRIFTLINE_HIPRTC and DRIFTLINE_NVRTC name.
 func CheckProgram(t *testing.T, stage gpu.Stage) {
@@ -29,7 +31,8 @@ func CheckProgram(t *testing.T, stage gpu.Stage) {
 	for _, target := range aot.Targets() {
 		t.Run("embedded/"+target, func(t *testing.T) {
 			for variant, code := range embedded(t, stage.Program, target) {
-				if _, err := usage.Check(code); err != nil {
+				_, err := usage.Check(code)
+				if err = errors.Join(err, inexact(t, code)); err != nil {
 					t.Errorf("variant %s: %v", variant, err)
 				}
 			}
@@ -48,6 +51,8 @@ func CheckProgram(t *testing.T, stage gpu.Stage) {
 				must(t, err)
 				if !strings.HasPrefix(string(code), elf.ELFMAG) || !strings.Contains(string(code), "_shape") {
 					t.Errorf("variant %s: the result is no code object with kernels", variant.Name)
+				} else if err := inexact(t, code); err != nil {
+					t.Errorf("variant %s: %v", variant.Name, err)
 				}
 			}
 		})

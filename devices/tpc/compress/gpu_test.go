@@ -223,7 +223,7 @@ func TestSelfTestPassesWithSettingsAsConstants(t *testing.T) {
 func TestSelfTestNoticesAKernelThatDoesNothing(t *testing.T) {
 	for kernel, want := range map[string]string{
 		"sum_windows": "miscounted", "sum_rows": "miscounted", "deal_tracks": "miscounted", "write_rows": "miscounted",
-		"follow_tracks": "but should be sector 0",
+		"follow_tracks": "but should be {sector 0",
 	} {
 		t.Run(kernel, func(t *testing.T) {
 			err := gputest.Load(t, plainStage, gputest.Config{Wrong: kernel}).SelfTest(t.Context(), plainStage)
