@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
 	"path"
-	"strings"
 )
 
 // Writable refuses a client that cannot upload. It must have one server: two cannot agree on what is stored.
@@ -124,13 +122,4 @@ func (c *Client) SetUntil(ctx context.Context, object *Object, until int64) erro
 		return fmt.Errorf("ending object %s of %s in %s: %w", object.ID, object.Path, c, err)
 	}
 	return nil
-}
-
-// ParseToken reads the content of a token's file, however an editor has saved it.
-func ParseToken(content []byte) (string, error) {
-	token := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", errors.New("a token is one word of printable ASCII")
-	}
-	return token, nil
 }

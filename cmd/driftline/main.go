@@ -3,9 +3,10 @@ package main
 
 import (
 	"github.com/driftline-dpl/driftline/devices/arrowio"
+	"github.com/driftline-dpl/driftline/devices/calibration"
 	"github.com/driftline-dpl/driftline/devices/raw"
 	"github.com/driftline-dpl/driftline/devices/tpc"
 	"github.com/driftline-dpl/driftline/dpl/app"
 )
 
-func main() { app.Main(raw.Module, tpc.Module, arrowio.Module) }
+func main() { app.Main(raw.Module, tpc.Module, arrowio.Module, calibration.Module) }

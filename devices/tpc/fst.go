@@ -30,7 +30,7 @@ import (
 var fstCommand = app.Command{Name: "fst", Help: "Test the full system: simulate, run a workflow and check its result.", Flags: new(fstFlags)}
 
 type fstFlags struct {
-	Output    string `placeholder:"DIR" help:"Folder for the files, about 500 MB. By default a new temporary one."`
+	Output    string `placeholder:"DIR" help:"Folder for the files, about 700 MB. By default a new temporary one."`
 	Overwrite bool   `help:"Replace an earlier test's files in that folder."`
 	Report    string `placeholder:"FILE" help:"Write the workflow's report, with the checks, as JSON."`
 	Seed      uint64 `default:"1" help:"Seed of the simulation."`
@@ -61,6 +61,7 @@ type fstChecks struct {
 	Efficiency float64 `json:"hit_efficiency"`
 	PadBias    float64 `json:"pad_bias"`
 	TimeBias   float64 `json:"time_bias"`
+	loopChecks
 }
 
 func (f *fstFlags) Run() (err error) {
@@ -88,7 +89,7 @@ func (f *fstFlags) Run() (err error) {
 }
 
 func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
-	fmt.Println("1/3 Simulating Pb-Pb collisions")
+	fmt.Println("1/4 Simulating Pb-Pb collisions")
 	folder, err := sim.NewFolder(outfile.Folder{Dir: t.rawDir, Overwrite: overwrite}, t.config)
 	if err != nil {
 		return app.WithStatus(app.StatusUsage, err)
@@ -96,13 +97,18 @@ func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
 	if err := simulate(ctx, folder, &t.config, fstTimeframes); err != nil {
 		return err
 	}
-	fmt.Println("\n2/3 Running the workflow tpc-clusters")
+	fmt.Println("\n2/4 Running the workflow tpc-clusters")
 	if err := t.runWorkflow(ctx, overwrite); err != nil {
 		return fmt.Errorf("the workflow on %s: %w", t.rawDir, err)
 	}
-	fmt.Println("\n3/3 Checking the clusters")
+	fmt.Println("\n3/4 Checking the clusters")
 	if err := t.check(ctx); err != nil {
 		return fmt.Errorf("the clusters in %s: %w", t.outDir, err)
+	}
+	fmt.Println("\n4/4 Closing the calibration loop")
+	loopDir := filepath.Join(filepath.Dir(t.outDir), "calibration")
+	if t.checks.loopChecks, err = closeLoop(ctx, loopDir, t.config.Seed, overwrite); err != nil {
+		return fmt.Errorf("the calibration in %s: %w", loopDir, err)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // Module is all that the TPC adds to a program. Its workflows also need the modules of
-// packages raw and arrowio.
+// packages raw, arrowio and calibration.
 var Module = app.Module{
 	Devices: []dpl.Definition{
 		Clusterer(),
@@ -17,12 +17,14 @@ var Module = app.Module{
 		CTFWriter(),
 		qcDevice,
 		qcMergerDevice,
+		gainCalibDevice,
 	},
 	Workflows: map[string]string{
-		"tpc-clusters": clustersWorkflow,
-		"tpc-sync":     syncWorkflow,
-		"tpc-decode":   decodeWorkflow,
-		"tpc-qc":       qcWorkflow,
+		"tpc-clusters":   clustersWorkflow,
+		"tpc-sync":       syncWorkflow,
+		"tpc-decode":     decodeWorkflow,
+		"tpc-qc":         qcWorkflow,
+		"tpc-gain-calib": gainCalibWorkflow,
 	},
 	Commands:   []app.Command{simulateCommand, fstCommand, padMapCommand},
 	Inspectors: []app.Inspector{rawInspector, ctfInspector},
