@@ -21,6 +21,9 @@ type (
 // ErrEndOfStream is what a source returns instead of a timeframe when it has no more.
 var ErrEndOfStream = port.ErrEndOfStream
 
+// Fatal marks an error after which the device cannot go on. It stops the workflow even under on-error: fail.
+func Fatal(cause error) error { return port.FatalError{Cause: cause} }
+
 // Processor handles timeframes. A device that is itself a Processor starts each run from a
 // fresh shallow copy of its configured struct.
 type Processor interface {

@@ -38,6 +38,11 @@ type Setup struct {
 	Wanted []bool
 	// HasConditions says that the workflow has a source of conditions.
 	HasConditions bool
+	// Pin is for a device that registers buffers with a GPU, and may be called once, in Configure. From then
+	// on, release is called on another goroutine before any memory loses its pages. writable returns a
+	// buffer of the pool as release sees it, which is also how it can be registered.
+	// Pin is nil where nothing may be registered: in an expendable device, and in dpltest.
+	Pin func(release func(memory []byte)) (writable func(buffer []byte) ([]byte, bool)) `cbor:"-"`
 }
 
 // Run is what a device is told at the start of each run.
@@ -87,6 +92,12 @@ const (
 
 // ErrEndOfStream is what a source returns instead of a timeframe when it has no more.
 var ErrEndOfStream = errors.New("end of stream")
+
+// FatalError stops the workflow, whatever the workflow says about the device's errors.
+type FatalError struct{ Cause error }
+
+func (e FatalError) Error() string { return e.Cause.Error() }
+func (e FatalError) Unwrap() error { return e.Cause }
 
 // Call is one call of a device.
 type Call struct {

@@ -133,6 +133,8 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 	case up.Error != "":
 		s.blameError(p, up.Error)
 		return nil
+	case up.Unpinned:
+		return s.pinning.onUnpinned(p)
 	case up.Epoch != p.epoch:
 		return fmt.Errorf("it is stale, from run %d instead of %d", up.Epoch, p.epoch)
 	}
@@ -147,6 +149,8 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 			p.setToWork()
 			p.waitReason = *up.Progress
 		}
+	case up.Pins && p.ordered == configuring && !p.slot.device.Expendable:
+		s.pinning.pinners = append(s.pinning.pinners, &pinner{process: p})
 	case up.Synced:
 		s.scheduler.Synced(p.slot.worker)
 	case up.Hello != 0 && p.ordered == joining:
@@ -201,7 +205,7 @@ func (s *supervisor) configurationOf(slot *slot) *wire.Configure {
 	return &wire.Configure{
 		Type: device.Type.Name, Options: device.Options, Setup: setup, Outputs: device.Outputs,
 		Severity: device.Severity, SyncPeriod: device.SyncPeriod, FailOnError: device.OnError == "fail", NUMANode: slot.placement.NUMANode,
-		Conditions: &s.Plan.Conditions,
+		Conditions: &s.Plan.Conditions, MayPin: !device.Expendable,
 	}
 }
 
@@ -227,6 +231,7 @@ func (s *supervisor) onExit(exit proc.Exit) {
 	delete(s.byLink, p.link.Number)
 	p.link.Close()
 	p.slot.process = nil
+	s.pinning.onGone(p)
 	p.slot.cpuSeconds += exit.CPUSeconds
 	s.captures = append(slices.DeleteFunc(s.captures, (*capture).ended), p.output)
 	if p.slot.device.Expendable {

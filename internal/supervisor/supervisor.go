@@ -64,6 +64,7 @@ type supervisor struct {
 	bus       *bus.Server
 	control   *control.Server
 	pool      pool.Pool
+	pinning   pinning
 	scheduler *scheduler.Scheduler
 
 	// slots has a place for each of the scheduler's workers.
@@ -230,20 +231,11 @@ func (s *supervisor) carryOut() {
 	for _, command := range s.scheduler.Commands() {
 		switch command := command.(type) {
 		case scheduler.Call:
-			if p := s.slots[command.Worker].process; p != nil {
-				p.setToWork()
-				p.called = p.since
-				s.send(p, &wire.Down{Call: command.Call})
-			}
+			s.assign(s.slots[command.Worker].process, &wire.Down{Call: command.Call})
 		case scheduler.Grant:
-			if p := s.slots[command.Worker].process; p != nil {
-				p.setToWork()
-				s.send(p, &wire.Down{Grant: command.Grant})
-			}
+			s.assign(s.slots[command.Worker].process, &wire.Down{Grant: command.Grant})
 		case scheduler.Punch:
-			if err := s.pool.Punch(command.Offset, command.Size); err != nil {
-				s.fail(&Failure{Message: "freeing memory of the pool: " + err.Error()})
-			}
+			s.punch(command)
 		case scheduler.Verdict:
 			s.record(command)
 		case scheduler.OutOfMemory:
@@ -267,6 +259,7 @@ func (s *supervisor) onBeat() {
 		return
 	}
 	s.watch(now)
+	s.watchPinners()
 	s.restartExpendables(now)
 	s.tellParent(now)
 	if s.run != nil {

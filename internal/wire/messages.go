@@ -34,6 +34,8 @@ type Down struct {
 	// Stacks asks for the stacks of all goroutines on standard error.
 	Stacks bool `cbor:"10,keyasint,omitempty"`
 	Exit   bool `cbor:"11,keyasint,omitempty"`
+	// Unpin asks a device that pins to give up a range that is about to lose its pages.
+	Unpin *Range `cbor:"20,keyasint,omitempty"`
 }
 
 // Up is a message from a device. One of its fields is set.
@@ -53,6 +55,15 @@ type Up struct {
 	Error string `cbor:"9,keyasint,omitempty"`
 	// Signal names a request to terminate that the process received.
 	Signal string `cbor:"10,keyasint,omitempty"`
+	// Pins says that the device will register pages of the pool with a GPU. Unpinned answers Unpin.
+	Pins     bool `cbor:"20,keyasint,omitempty"`
+	Unpinned bool `cbor:"21,keyasint,omitempty"`
+}
+
+// Range is a part of the pool.
+type Range struct {
+	_            struct{} `cbor:",toarray"`
+	Offset, Size int64
 }
 
 // Configure turns a process into a device.
@@ -66,6 +77,8 @@ type Configure struct {
 	SyncPeriod time.Duration
 	// FailOnError says that an error fails the timeframe instead of the workflow.
 	FailOnError bool
+	// MayPin is false for an expendable device, which nobody must wait for.
+	MayPin bool
 	// NUMANode is where the device's pages must lie, or -1.
 	NUMANode   int
 	Conditions *port.ConditionSources

@@ -55,6 +55,8 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 		}
 	case reads && errors.Is(err, port.ErrEndOfStream):
 		done.Identity = nil
+	case errors.As(err, new(port.FatalError)):
+		return err
 	case errors.Is(err, errShareFull) || w.config.FailOnError && (call.Occasion == port.OnTimeframe || call.Occasion == port.OnSummary):
 		done.Result.Failure = textOf(err)
 	default:

@@ -53,6 +53,8 @@ type worker struct {
 	// memory is the size of the pool in this run.
 	memory int64
 	view   *pool.View
+	// unpin is set if the device pins pages.
+	unpin atomic.Pointer[func(*wire.Range)]
 	// inputs has a layout for each feed of each port.
 	inputs [][]*port.Layout
 	// firstBuffer has the number of each output's first buffer, and then that of all buffers.
@@ -117,6 +119,8 @@ func (w *worker) receive(message *wire.Down) {
 		giveUp(fmt.Errorf("got a message of run %d during run %d", message.Epoch, w.epoch.Load()))
 	case message.Grant != nil:
 		w.grants <- message.Grant
+	case message.Unpin != nil:
+		go w.giveUpPins(message.Unpin)
 	case message.Stop:
 		w.stop()
 	case message.Severity != nil:
@@ -185,6 +189,9 @@ func (w *worker) configure(ctx context.Context, config *wire.Configure) (err err
 	}
 	if w.view, err = pool.Map(os.NewFile(poolFD, "the memory pool"), config.NUMANode); err != nil {
 		return err
+	}
+	if config.MayPin {
+		config.Setup.Pin = w.pin
 	}
 	return w.device.Configure(ctx, &config.Setup)
 }
