@@ -1,7 +1,12 @@
 // Package bench times work, and counts a time only if the result is right.
 package bench
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
 
 // Size is how large an input is.
 type Size string
@@ -23,4 +28,67 @@ type Attempt struct {
 	Check func() error
 	// Close frees the set-up. It may be nil.
 	Close func()
+}
+
+// Free calls Close, if there is one.
+func (a Attempt) Free() {
+	if a.Close != nil {
+		a.Close()
+	}
+}
+
+// Once runs the work, and returns its time if the result is right.
+func (a Attempt) Once(ctx context.Context) (time.Duration, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	if err := a.Run(ctx); err != nil {
+		return 0, err
+	}
+	took := time.Since(began)
+	if err := a.Check(); err != nil {
+		return 0, fmt.Errorf("wrong result: %w", err)
+	}
+	return took, nil
+}
+
+// The bounds on the runs that count.
+const (
+	leastRuns = 3
+	mostRuns  = 1000
+)
+
+// Repeat runs the work once to warm up, and then at least three times and for about that long, checks
+// included. One wrong result voids all times.
+func (a Attempt) Repeat(ctx context.Context, duration time.Duration) (times Times, err error) {
+	if _, err := a.Once(ctx); err != nil {
+		return nil, err
+	}
+	for began := time.Now(); len(times) < leastRuns || len(times) < mostRuns && time.Since(began) < duration; {
+		took, err := a.Once(ctx)
+		if err != nil {
+			return nil, err
+		}
+		times = append(times, took)
+	}
+	return times, nil
+}
+
+// Times are those of repeated runs.
+type Times []time.Duration
+
+// Median returns the middle time, or 0 for none.
+func (t Times) Median() time.Duration { return t.quantile(2) }
+
+// Spread returns half the distance between the quartiles, as a part of the median.
+func (t Times) Spread() float64 {
+	return float64(t.quantile(3)-t.quantile(1)) / 2 / float64(t.Median())
+}
+
+func (t Times) quantile(quarters int) time.Duration {
+	if len(t) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(t))[len(t)*quarters/4]
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/driftline-dpl/driftline/gpu/internal/aot"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 )
 
@@ -106,6 +107,19 @@ func (p *Program) Variant(arch, name string) (Variant, error) {
 		names = append(names, variant.Name)
 	}
 	return Variant{}, fmt.Errorf("%s has no variant %q for %s%s", p.Name(), name, arch, suggest.Hint(name, names))
+}
+
+// Embeds says whether the program has code for the variant that runs on an architecture.
+func (p *Program) Embeds(arch string, variant Variant) bool { return p.embedded(arch, variant) != nil }
+
+func (p *Program) embedded(arch string, variant Variant) []byte {
+	target, found := aot.TargetOf(arch)
+	source, err := p.Source(variant, nil)
+	if !found || err != nil {
+		return nil
+	}
+	bundle, _ := aot.Read(p.Files, target) // a program may come without any
+	return bundle[aot.Key(source)]
 }
 
 // Source returns all that a compiler is given. With nil constants, the code reads its settings from

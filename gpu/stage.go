@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/driftline-dpl/driftline/bench"
-	"github.com/driftline-dpl/driftline/gpu/internal/aot"
 	"github.com/driftline-dpl/driftline/gpu/internal/rtc"
 )
 
@@ -55,16 +54,12 @@ func (s Stage) code(ctx context.Context, card Info, variant Variant, config Conf
 	var constants Constants
 	if config.RTC {
 		constants = s.Constants
+	} else if code := s.Program.embedded(card.Arch, variant); code != nil {
+		return code, true, nil
 	}
 	source, err := s.Program.Source(variant, constants)
 	if err != nil {
 		return nil, false, err
-	}
-	if target, found := aot.TargetOf(card.Arch); found && !config.RTC {
-		// A program may come without bundles.
-		if bundle, _ := aot.Read(s.Program.Files, target); bundle[aot.Key(source)] != nil {
-			return bundle[aot.Key(source)], true, nil
-		}
 	}
 	job := rtc.Job{Backend: card.Backend, Compiler: config.Compiler, Name: s.Program.Name(), Arch: card.Arch, Source: source}
 	if card.runtime != nil {

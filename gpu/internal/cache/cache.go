@@ -113,3 +113,10 @@ func unusable(err error) error {
 
 // Path returns the entry's file.
 func (e Entry) Path() string { return e.path }
+
+// Remove deletes the entry, if it can.
+func (e Entry) Remove() {
+	if e.err == nil {
+		_ = os.Remove(e.path)
+	}
+}

@@ -1,5 +1,5 @@
-// Package sample is a small, whole program, on which package gpu and its users are tested.
-package sample
+// Package gpusample is a small, whole program, on which package gpu and its users are tested.
+package gpusample
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-//go:generate go run ../../gpugen
+//go:generate go run ../../gpu/gpugen
 
 //go:embed kernels.json sample.hip aot
 var files embed.FS
