@@ -20,7 +20,7 @@ import (
 // parts is a timeframe of many parts with their headers, whose contents nobody touches.
 type parts struct {
 	Link, Orbit []uint32
-	Body        dpl.List[uint8]
+	Body        dpl.List[uint8] `arrow:"body,list"`
 	// MadeNs is when the source sent it, by the monotonic clock.
 	MadeNs int64
 }
