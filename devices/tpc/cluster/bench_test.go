@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,14 +46,24 @@ func (j *job) run(b *testing.B) float64 {
 	return float64(time.Since(start)) / float64(j.clusters.Len())
 }
 
-// benchmark reports the mean, and the best iteration, which other load on the machine disturbs least.
+func cpuTime(b *testing.B) float64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return float64(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// benchmark reports the mean wall time, and the least CPU time, which other load disturbs far less.
 func benchmark(b *testing.B, config Config, tf rawtest.Timeframe) {
 	j, best := newJob(b, config, tf), math.Inf(1)
 	for b.Loop() {
-		best = min(best, j.run(b))
+		before := cpuTime(b)
+		j.run(b)
+		best = min(best, cpuTime(b)-before)
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*j.clusters.Len()), "ns/cluster")
-	b.ReportMetric(best, "best-ns/cluster")
+	b.ReportMetric(best/float64(j.clusters.Len()), "best-cpu-ns/cluster")
 }
 
 func simulated(b *testing.B, format int) rawtest.Timeframe {
