@@ -66,8 +66,10 @@ func Open(card Info, config Config) (*Device, error) {
 			return nil, fmt.Errorf("%v: %w", card, err)
 		}
 		d.selector = context
+		return d, nil
 	}
-	return d, nil
+	// ROCm spins while it waits, whatever an event's flags say.
+	return d, d.do(func() error { return d.rt.Do(d.rt.DeviceFlags, native.HIPBlockingSync) })
 }
 
 // Close waits for the GPU, and frees all that was made on the device.

@@ -34,8 +34,9 @@ type Info struct {
 	Memory             int64
 	Wave, ComputeUnits int
 
-	runtime *native.Runtime
-	handle  uintptr
+	runtime     *native.Runtime
+	handle      uintptr
+	driverMajor int
 }
 
 // String names the card in messages.
@@ -87,7 +88,7 @@ func describe(rt *native.Runtime, index int) (Info, error) {
 	errs[1] = rt.Do(rt.DeviceBus, uintptr(unsafe.Pointer(&bus[0])), uintptr(len(bus)-1), info.handle)
 	errs[2] = rt.Do(rt.DeviceMemory, uintptr(unsafe.Pointer(&memory)), info.handle)
 	info.Arch, errs[3] = rt.Arch(info.handle)
-	info.Driver, errs[4] = rt.Driver()
+	info.Driver, info.driverMajor, errs[4] = rt.Driver()
 	info.Wave, errs[5] = rt.Number(info.handle, wave)
 	info.ComputeUnits, errs[6] = rt.Number(info.handle, units)
 	// ROCm has no name for a card that its table of models lacks.

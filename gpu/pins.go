@@ -15,8 +15,8 @@ const leastPinned = 256 << 10
 // pins knows which host memory is pinned. A copy to or from such memory runs at the speed of the bus and
 // beside kernels, but has to lie within one registration. Registering costs more than a copy, so it lasts.
 type pins struct {
-	// lock is held while a copy is queued, so that its memory is not unregistered meanwhile.
-	lock sync.Mutex
+	// lock is held for reading while a copy is queued, so that its borders stay as they are.
+	lock sync.RWMutex
 	// ranges rise and do not overlap.
 	ranges   []pinned
 	pinnable func(memory []byte) (writable []byte, ok bool)
@@ -70,15 +70,12 @@ func (d *Device) unpin(from, to uintptr) error {
 // transfer calls queue for each part of the memory that is within one registration or outside all.
 func (d *Device) transfer(memory []byte, queue func(offset, host, size uintptr) error) error {
 	p := &d.pins
-	p.lock.Lock()
-	defer p.lock.Unlock()
-	if p.pinnable != nil {
-		if writable, ok := p.pinnable(memory); ok {
-			if memory = writable; len(memory) >= leastPinned && !p.refused {
-				d.register(memory)
-			}
-		}
+	memory, missing := p.look(memory)
+	if missing {
+		d.register(memory)
 	}
+	p.lock.RLock()
+	defer p.lock.RUnlock()
 	start := addressOf(memory)
 	for at, end := start, start+uintptr(len(memory)); at < end; {
 		to, _ := p.next(at, end)
@@ -90,22 +87,51 @@ func (d *Device) transfer(memory []byte, queue func(offset, host, size uintptr) 
 	return nil
 }
 
+// look returns the memory as it is to be copied, and whether some of it is yet to be registered.
+func (p *pins) look(memory []byte) (_ []byte, missing bool) {
+	p.lock.RLock()
+	defer p.lock.RUnlock()
+	if p.pinnable == nil {
+		return memory, false
+	}
+	writable, ok := p.pinnable(memory)
+	if !ok {
+		return memory, false
+	}
+	_, _, missing = p.firstGap(writable)
+	return writable, missing && len(writable) >= leastPinned && !p.refused
+}
+
 // register pins those pages of the memory that are not pinned yet.
 func (d *Device) register(memory []byte) {
-	p, page := &d.pins, uintptr(os.Getpagesize())
-	start := addressOf(memory)
-	for at, end := start&^(page-1), (start+uintptr(len(memory))+page-1)&^(page-1); at < end; {
-		to, isPinned := p.next(at, end)
-		if !isPinned {
-			if err := d.do(func() error { return d.rt.Do(d.rt.Register, at, to-at, 0) }); err != nil {
-				slog.Warn("host memory cannot be pinned, so copies will be slower", "cause", err)
-				p.refused = true
-				return
-			}
-			p.insert(pinned{at, to, memory})
+	p := &d.pins
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	for !p.refused {
+		from, to, found := p.firstGap(memory)
+		if !found {
+			return
 		}
-		at = to
+		if err := d.do(func() error { return d.rt.Do(d.rt.Register, from, to-from, 0) }); err != nil {
+			slog.Warn("host memory cannot be pinned, so copies will be slower", "cause", err)
+			p.refused = true
+			return
+		}
+		p.insert(pinned{from, to, memory})
 	}
+}
+
+// firstGap returns the first run of the memory's pages that are not pinned.
+func (p *pins) firstGap(memory []byte) (from, to uintptr, found bool) {
+	start, page := addressOf(memory), uintptr(os.Getpagesize())
+	end := (start + uintptr(len(memory)) + page - 1) &^ (page - 1)
+	for from = start &^ (page - 1); from < end; from = to {
+		var isPinned bool
+		if to, isPinned = p.next(from, end); !isPinned {
+			return from, to, true
+		}
+	}
+	return 0, 0, false
 }
 
 // next returns the first border of a range after at, or end if that comes first.

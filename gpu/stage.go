@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/driftline-dpl/driftline/bench"
+	"github.com/driftline-dpl/driftline/gpu/internal/native"
 	"github.com/driftline-dpl/driftline/gpu/internal/rtc"
 )
 
@@ -61,9 +62,9 @@ func (s Stage) code(ctx context.Context, card Info, variant Variant, config Conf
 	if err != nil {
 		return nil, false, err
 	}
-	job := rtc.Job{Backend: card.Backend, Compiler: config.Compiler, Name: s.Program.Name(), Arch: card.Arch, Source: source}
+	job := rtc.Job{Choice: native.Choice{Backend: card.Backend, File: config.Compiler}, Name: s.Program.Name(), Arch: card.Arch, Source: source}
 	if card.runtime != nil {
-		job.Runtime = card.runtime.File
+		job.RuntimeFile, job.RuntimeMajor = card.runtime.File, card.driverMajor
 	}
 	if code, err = rtc.Compile(ctx, job, config.Cache); err != nil {
 		err = fmt.Errorf("compiling %s for %s: %w", job.Name, job.Arch, err)

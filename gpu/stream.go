@@ -17,6 +17,7 @@ import (
 //
 // Its methods only queue, and return no error: after the first, they do nothing until [Stream.Sync]
 // has returned it. Host memory given to a stream belongs to the GPU until then, after an error too.
+// A copy of memory that is not pinned may wait for the stream's earlier work.
 type Stream struct {
 	device *Device
 	handle uintptr

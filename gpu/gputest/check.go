@@ -13,6 +13,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/gpu"
 	"github.com/driftline-dpl/driftline/gpu/internal/aot"
+	"github.com/driftline-dpl/driftline/gpu/internal/native"
 	"github.com/driftline-dpl/driftline/gpu/internal/rtc"
 	"github.com/driftline-dpl/driftline/gpu/internal/usage"
 	"github.com/driftline-dpl/driftline/internal/refdata"
@@ -64,7 +65,7 @@ func Compiler(tb testing.TB, backend gpu.Backend) string {
 	tb.Helper()
 	variable := map[gpu.Backend]string{gpu.HIP: "DRIFTLINE_HIPRTC", gpu.CUDA: "DRIFTLINE_NVRTC"}[backend]
 	path := os.Getenv(variable)
-	if _, err := rtc.Identify(tb.Context(), rtc.Job{Backend: backend, Compiler: path}); err != nil {
+	if _, err := rtc.Identify(tb.Context(), rtc.Job{Choice: native.Choice{Backend: backend, File: path}}); err != nil {
 		if path != "" {
 			tb.Fatalf("%s: %v", variable, err)
 		}
@@ -100,7 +101,7 @@ func (s *StandIn) Learn(tb testing.TB, stage gpu.Stage, arch string) {
 		must(tb, err)
 		source, err := stage.Program.Source(variant, nil)
 		must(tb, err)
-		job := rtc.Job{Backend: gpu.HIP, Compiler: s.Library, Name: name, Arch: s.ownArch, Source: source}
+		job := rtc.Job{Choice: native.Choice{Backend: gpu.HIP, File: s.Library}, Name: name, Arch: s.ownArch, Source: source}
 		twin, err := rtc.Compile(tb.Context(), job, s.Cache)
 		must(tb, err)
 		hash := fnv.New64a()

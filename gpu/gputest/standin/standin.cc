@@ -41,6 +41,7 @@ API int hipGetDevicePropertiesR0600(char *properties, int) {
 }
 
 API int hipSetDevice(int device) { return device < setup.gpus ? current = device, success : invalidDevice; }
+API int hipSetDeviceFlags(unsigned) { return current < 0 ? invalidDevice : success; }
 API int cuDevicePrimaryCtxRetain(size_t **context, int device) { return *context = &used[device], success; }
 API int cuDevicePrimaryCtxRelease_v2(int) { return success; }
 API int cuCtxSetCurrent(size_t *context) { return hipSetDevice(context - used); }

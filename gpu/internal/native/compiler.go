@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"unsafe"
 )
 
@@ -21,22 +20,33 @@ type Compiler struct {
 	Code      Func `hip:"hiprtcGetCode" cuda:"nvrtcGetCUBIN"`
 }
 
-// OpenCompiler loads the back end's compiler: the given file, or else the one that belongs to the
-// runtime in the other file, if that is given, or else the installed one.
-func OpenCompiler(backend Backend, path, runtimeFile string) (*Compiler, error) {
+// Choice says which compiler to load.
+type Choice struct {
+	Backend Backend
+	// File is the library, if the user named one.
+	File string
+	// RuntimeFile and RuntimeMajor are those of the [Runtime] that is to load the code, if there is one.
+	RuntimeFile  string
+	RuntimeMajor int
+}
+
+// OpenCompiler loads the chosen compiler.
+func OpenCompiler(choice Choice) (*Compiler, error) {
 	var lib library
 	var err error
 	switch {
-	case path != "":
-		lib, err = loadNamed(path)
-	case backend == CUDA:
-		lib, err = load([]string{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}, installed("CUDA_PATH", "/usr/local/cuda", "lib64")...)
-	case runtimeFile != "":
-		// hipRTC is part of the runtime up to ROCm 6, and has a library of its own from 5.3.
-		_, release, _ := strings.Cut(filepath.Base(runtimeFile), ".so.")
-		major, _, _ := strings.Cut(release, ".")
-		if lib, err = loadNamed(filepath.Join(filepath.Dir(runtimeFile), "libhiprtc.so."+major)); err != nil {
-			lib, err = loadNamed(runtimeFile)
+	case choice.File != "":
+		lib, err = loadNamed(choice.File)
+	case choice.Backend == CUDA:
+		names := []string{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}
+		if choice.RuntimeMajor != 0 { // a driver loads no code of a later release
+			names = names[min(max(0, 13-choice.RuntimeMajor), 2):]
+		}
+		lib, err = load(names, searchPath("CUDA_PATH", "/usr/local/cuda", "lib64")...)
+	case choice.RuntimeFile != "":
+		// hipRTC is part of the runtime up to ROCm 6, and later releases of 5 also have it beside.
+		if lib, err = loadNamed(filepath.Join(filepath.Dir(choice.RuntimeFile), fmt.Sprint("libhiprtc.so.", choice.RuntimeMajor))); err != nil && choice.RuntimeMajor < 7 {
+			lib, err = loadNamed(choice.RuntimeFile)
 		}
 	default:
 		lib, err = load([]string{"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libamdhip64.so.5"}, rocmFolders()...)
@@ -45,7 +55,7 @@ func OpenCompiler(backend Backend, path, runtimeFile string) (*Compiler, error) 
 		return nil, err
 	}
 	compiler := &Compiler{}
-	return compiler, lib.bind(compiler, backend)
+	return compiler, lib.bind(compiler, choice.Backend)
 }
 
 // Identity differs between releases, which hiprtcVersion does not.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -42,11 +43,10 @@ type library struct {
 	handle uintptr
 }
 
-// load returns the first of the libraries that loads. Each name is tried on the loader's path and
-// then in the folders.
+// load returns the first of the libraries that loads, from the first folder that has one.
 func load(names []string, folders ...string) (library, error) {
 	var broken error
-	for _, folder := range append([]string{""}, folders...) {
+	for _, folder := range folders {
 		for _, name := range names {
 			path := filepath.Join(folder, name)
 			handle, err := dlopen(path)
@@ -62,7 +62,8 @@ func load(names []string, folders ...string) (library, error) {
 		return library{}, broken
 	}
 	name, _, _ := strings.Cut(names[0], ".")
-	return library{}, fmt.Errorf("%s is %w (looked on the loader's path and in %s)", name, ErrNotInstalled, strings.Join(folders, ", "))
+	folders[slices.Index(folders, loaderPath)] = "the loader's path"
+	return library{}, fmt.Errorf("%s is %w (not in %s)", name, ErrNotInstalled, strings.Join(folders, " or "))
 }
 
 // loadNamed loads a library that the user chose.
@@ -75,12 +76,15 @@ func loadNamed(path string) (library, error) {
 	return library{path, handle}, err
 }
 
-// installed returns the library folder of the toolkit that the variable names, and of the usual one.
-func installed(variable, usual, lib string) []string {
-	if root := os.Getenv(variable); root != "" && root != usual {
-		return []string{filepath.Join(root, lib), filepath.Join(usual, lib)}
+// loaderPath stands for the folders that the system's loader searches.
+const loaderPath = ""
+
+// searchPath begins with the toolkit that the variable names, and ends with the usual one.
+func searchPath(variable, usual, lib string) (folders []string) {
+	if root := os.Getenv(variable); root != "" {
+		folders = append(folders, filepath.Join(root, lib))
 	}
-	return []string{filepath.Join(usual, lib)}
+	return append(folders, loaderPath, filepath.Join(usual, lib))
 }
 
 // bind fills the Func fields of a struct. A field's tag for the back end has its names, the preferred first.

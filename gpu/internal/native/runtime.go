@@ -27,8 +27,9 @@ type Runtime struct {
 	RetainContext Func `cuda:"cuDevicePrimaryCtxRetain"`
 	DropContext   Func `cuda:"cuDevicePrimaryCtxRelease_v2"`
 	// Select takes HIP's index of a device, or CUDA's context. It holds for the calling thread.
-	Select     Func `hip:"hipSetDevice" cuda:"cuCtxSetCurrent"`
-	DeviceSync Func `hip:"hipDeviceSynchronize" cuda:"cuCtxSynchronize"`
+	Select      Func `hip:"hipSetDevice" cuda:"cuCtxSetCurrent"`
+	DeviceFlags Func `hip:"hipSetDeviceFlags"`
+	DeviceSync  Func `hip:"hipDeviceSynchronize" cuda:"cuCtxSynchronize"`
 
 	MemoryInfo Func `hip:"hipMemGetInfo" cuda:"cuMemGetInfo_v2"`
 	Alloc      Func `hip:"hipMalloc" cuda:"cuMemAlloc_v2"`
@@ -76,6 +77,8 @@ const (
 const (
 	HIPInvalidDevice = 101 // what ROCm 5 says for "no device"
 
+	HIPBlockingSync = 4
+
 	HIPComputeUnits = 63
 	HIPWaveSize     = 87
 
@@ -95,7 +98,7 @@ const (
 
 var hipRuntimes = []string{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}
 
-func rocmFolders() []string { return installed("ROCM_PATH", "/opt/rocm", "lib") }
+func rocmFolders() []string { return searchPath("ROCM_PATH", "/opt/rocm", "lib") }
 
 // OpenRuntime loads the back end's library: the given file, or else the installed one.
 func OpenRuntime(backend Backend, path string) (*Runtime, error) {
@@ -107,7 +110,7 @@ func OpenRuntime(backend Backend, path string) (*Runtime, error) {
 	case backend == HIP:
 		lib, err = load(hipRuntimes, rocmFolders()...)
 	default:
-		lib, err = load([]string{"libcuda.so.1"}, "/usr/local/nvidia/lib64")
+		lib, err = load([]string{"libcuda.so.1"}, loaderPath)
 	}
 	if err != nil {
 		return nil, err
@@ -147,15 +150,16 @@ func (r *Runtime) Do(f Func, args ...uintptr) error {
 	return &Error{f.Name, code, textAt(name)}
 }
 
-// Driver returns the library's version, such as "HIP 6.3.42134" or "CUDA 13.0 (580.65.06)".
-func (r *Runtime) Driver() (string, error) {
+// Driver returns the library's version, such as "HIP 6.3.42134" or "CUDA 13.0 (580.65.06)", and its first number.
+func (r *Runtime) Driver() (text string, major int, err error) {
 	var version int32
-	err := r.Do(r.Version, uintptr(unsafe.Pointer(&version)))
+	err = r.Do(r.Version, uintptr(unsafe.Pointer(&version)))
 	if r.Backend == HIP {
-		return fmt.Sprintf("HIP %d.%d.%d", version/10_000_000, version/100_000%100, version%100_000), err
+		major = int(version / 10_000_000)
+		return fmt.Sprintf("HIP %d.%d.%d", major, version/100_000%100, version%100_000), major, err
 	}
 	_, release, _ := strings.Cut(filepath.Base(r.File), ".so.")
-	return fmt.Sprintf("CUDA %d.%d (%s)", version/1000, version/10%100, release), err
+	return fmt.Sprintf("CUDA %d.%d (%s)", version/1000, version/10%100, release), int(version / 1000), err
 }
 
 // Arch returns a device's architecture without its features, such as "gfx906" or "sm_90".

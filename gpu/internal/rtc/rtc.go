@@ -25,10 +25,8 @@ import (
 
 // Job is one program to compile for one architecture.
 type Job struct {
-	Backend native.Backend
-	// Compiler and Runtime are the files for [native.OpenCompiler].
-	Compiler, Runtime string
-	Name, Arch        string
+	native.Choice
+	Name, Arch string
 	// Source is empty to ask for the compiler's identity.
 	Source string
 }
@@ -115,7 +113,7 @@ func serve() error {
 	if err := json.NewDecoder(os.Stdin).Decode(&job); err != nil {
 		return err
 	}
-	compiler, err := native.OpenCompiler(job.Backend, job.Compiler, job.Runtime)
+	compiler, err := native.OpenCompiler(job.Choice)
 	if err != nil {
 		return err
 	}
