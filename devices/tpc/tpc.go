@@ -2,6 +2,7 @@
 package tpc
 
 import (
+	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/app"
 )
@@ -26,7 +27,7 @@ var Module = app.Module{
 		"tpc-qc":         qcWorkflow,
 		"tpc-gain-calib": gainCalibWorkflow,
 	},
-	Commands:   []app.Command{simulateCommand, fstCommand, padMapCommand},
+	Commands:   append([]app.Command{simulateCommand, fstCommand, padMapCommand}, accel.Commands(stages)...),
 	Inspectors: []app.Inspector{rawInspector, ctfInspector},
 	Totals:     []string{"clusters"},
 }

@@ -1,0 +1,12 @@
+package tpc
+
+import (
+	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
+	"github.com/driftline-dpl/driftline/devices/tpc/compress"
+	"github.com/driftline-dpl/driftline/gpu"
+)
+
+// stages returns the kernels with their devices' default settings, for the commands gpu and bench.
+func stages() []gpu.Stage {
+	return []gpu.Stage{cluster.Stage(cluster.DefaultSettings()), compress.DecodeStage(compress.DecodeSettings{})}
+}
