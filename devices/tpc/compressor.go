@@ -20,13 +20,15 @@ devices:
   - name: tf-reader
     options: {refuse-unused: true}
   - name: tpc-clusterer
+  - name: tpc-drift-map
+  - name: tpc-tracker
   - name: tpc-compressor
   - name: ctf-writer
 `
 
 type compressor struct {
 	Clusters   dpl.Input[tpcdata.Clusters]    `data:"TPC/CLUSTERS"`
-	Tracks     dpl.Input[tpcdata.Tracks]      `data:"TPC/TRACKS,optional"`
+	Tracks     dpl.Input[tpcdata.Tracks]      `data:"TPC/TRACKHITS,optional"`
 	Triggers   dpl.Input[tpcdata.Triggers]    `data:"TPC/TRIGGERS,optional"`
 	Compressed dpl.Output[tpcdata.Compressed] `data:"TPC/COMPCLUSTERS"`
 
@@ -48,7 +50,7 @@ func (c *compressor) Declare() error {
 func (c *compressor) Configure(_ context.Context, setup *dpl.Setup) error {
 	const tracksPort = 1
 	if c.Rejection == compress.RejectJunkAndUnowned && len(setup.Inputs[tracksPort]) == 0 {
-		return errors.New("rejection 2 would drop every cluster, because no device makes TPC/TRACKS")
+		return errors.New("rejection 2 would drop every cluster, because no device makes TPC/TRACKHITS")
 	}
 	c.threads = setup.Threads
 	return errors.Join(c.solenoid.require(setup), c.readout.require(setup))

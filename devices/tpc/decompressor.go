@@ -26,6 +26,7 @@ type decompressor struct {
 	Compressed dpl.Input[tpcdata.Compressed] `data:"TPC/COMPCLUSTERS"`
 	Clusters   dpl.Output[tpcdata.Clusters]  `data:"TPC/CLUSTERS"`
 	Triggers   dpl.Output[tpcdata.Triggers]  `data:"TPC/TRIGGERS"`
+	Field      dpl.Output[tpcdata.Field]     `data:"TPC/FIELD"`
 
 	compress.DecodeSettings
 
@@ -59,5 +60,8 @@ func (d *decompressor) Process(ctx context.Context, tf *dpl.Timeframe) error {
 		}
 	}
 	tf.Count("clusters", int64(decoded.Clusters))
+	if err := d.Field.Put(ctx, tf, &tpcdata.Field{Bz: in.Bz}); err != nil {
+		return err
+	}
 	return d.Triggers.Put(ctx, tf, &in.Triggers)
 }

@@ -12,6 +12,8 @@ import (
 var Module = app.Module{
 	Devices: []dpl.Definition{
 		Clusterer(),
+		DriftMapper(),
+		Tracker(),
 		Compressor(),
 		Decompressor(),
 		CTFReader(),
@@ -23,6 +25,8 @@ var Module = app.Module{
 	Workflows: map[string]string{
 		"tpc-clusters":   clustersWorkflow,
 		"tpc-sync":       syncWorkflow,
+		"tpc-async":      asyncWorkflow,
+		"tpc-tracks":     tracksWorkflow,
 		"tpc-decode":     decodeWorkflow,
 		"tpc-qc":         qcWorkflow,
 		"tpc-gain-calib": gainCalibWorkflow,

@@ -5,10 +5,10 @@
 package drift
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
+	"github.com/driftline-dpl/driftline/devices/tpc/calib"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 )
@@ -33,15 +33,20 @@ const (
 	mostDelay                   = 100
 )
 
+// NominalSource is the source of [geometry.NominalDrift].
+const NominalSource = "the nominal drift velocity"
+
+const undistorted = " and no distortion map"
+
 // Nominal returns the map of an uncalibrated TPC.
 func Nominal() *tpcdata.DriftMap {
 	d := geometry.NominalDrift()
-	return &tpcdata.DriftMap{Velocity: d.Velocity, Delay: d.Delay, Calibration: "nominal drift velocity, no distortions"}
+	return &tpcdata.DriftMap{Velocity: d.Velocity, Delay: d.Delay, Calibration: NominalSource + undistorted}
 }
 
-// Merge makes the flat table. The source says where the velocity is from, such as "nominal".
+// Merge makes the flat table. The source says where the velocity is from.
 func Merge(d geometry.Drift, source string, maps []Distortion) (*tpcdata.DriftMap, error) {
-	table := &tpcdata.DriftMap{Velocity: d.Velocity, Delay: d.Delay}
+	table := &tpcdata.DriftMap{Velocity: d.Velocity, Delay: d.Delay, Calibration: source + undistorted}
 	var names []string
 	for i := range maps {
 		if err := maps[i].check(); err != nil {
@@ -53,7 +58,9 @@ func Merge(d geometry.Drift, source string, maps []Distortion) (*tpcdata.DriftMa
 		maps[i].addTo(table.Shift)
 		names = append(names, fmt.Sprintf("%q x %g", maps[i].Name, maps[i].Scale))
 	}
-	table.Calibration = source + " drift velocity, " + cmp.Or(prefixed("distortions ", strings.Join(names, " + ")), "no distortions")
+	if len(maps) > 0 {
+		table.Calibration = source + " and the distortions " + strings.Join(names, " + ")
+	}
 	for i, shift := range table.Shift {
 		if !isSound(shift) {
 			return nil, fmt.Errorf("the scaled distortion maps add up to %v cm in sector %d, row %d; the limit is %d",
@@ -61,13 +68,6 @@ func Merge(d geometry.Drift, source string, maps []Distortion) (*tpcdata.DriftMa
 		}
 	}
 	return table, Check(table)
-}
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
 }
 
 func isSound(shift [3]float32) bool {
@@ -79,7 +79,7 @@ func Check(table *tpcdata.DriftMap) error {
 	switch {
 	case !(table.Velocity >= leastVelocity && table.Velocity <= mostVelocity):
 		return fmt.Errorf("a drift velocity of %.4g cm/µs is not between %.3g and %.3g",
-			table.Velocity/BinMicroseconds, leastVelocity/BinMicroseconds, mostVelocity/BinMicroseconds)
+			table.Velocity/calib.MicrosecondsPerBin, leastVelocity/calib.MicrosecondsPerBin, mostVelocity/calib.MicrosecondsPerBin)
 	case !(table.Delay >= -mostDelay && table.Delay <= mostDelay):
 		return fmt.Errorf("a time offset of %g time bins is not between -%d and %d", table.Delay, mostDelay, mostDelay)
 	case len(table.Shift) != 0 && len(table.Shift) != tableNodes:
@@ -87,9 +87,6 @@ func Check(table *tpcdata.DriftMap) error {
 	}
 	return nil
 }
-
-// BinMicroseconds is the length of a time bin.
-const BinMicroseconds = 0.1996
 
 // Shift returns what to add to the uncorrected position of a cluster, which is its row's x, y
 // and the length of its drift. The table must have shifts. Beyond its edges, they are constant.

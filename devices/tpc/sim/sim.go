@@ -40,7 +40,7 @@ func Collide(config Config, number int) (*Collisions, error) {
 		return nil, err
 	}
 	config.Threads = min(cmp.Or(max(0, config.Threads), runtime.GOMAXPROCS(0)), geometry.Sectors)
-	driftMap, err := drift.Merge(geometry.NominalDrift(), "nominal", config.Distortions)
+	driftMap, err := drift.Merge(geometry.NominalDrift(), drift.NominalSource, config.Distortions)
 	if err != nil {
 		return nil, err
 	}

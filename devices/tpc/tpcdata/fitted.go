@@ -48,3 +48,8 @@ type ClusterList struct {
 
 // Row returns the clusters of a track.
 func (l ClusterList) Row(track int) []uint32 { return l.Values[l.Offsets[track]:l.Offsets[track+1]] }
+
+// Field is the solenoid's, as a CTF records it. It travels as TPC/FIELD.
+type Field struct {
+	Bz float32 `arrow:"bz" unit:"kG"`
+}

@@ -1,6 +1,6 @@
 package tpcdata
 
-// Tracks is what compression needs to know of a timeframe's tracks. It travels as TPC/TRACKS
+// Tracks is what compression needs to know of a timeframe's tracks. It travels as TPC/TRACKHITS
 // and refers to the [Clusters] of the same timeframe.
 type Tracks struct {
 	QPt      []float32 `arrow:"q_pt" unit:"c/GeV"`

@@ -30,7 +30,7 @@ func simulated(tb testing.TB, config sim.Config) sample {
 	cctest.Check(tb, err)
 	found, err := finder.Find(tb.Context(), rawtest.Payloads(tf.Payloads...), tf.FirstOrbit)
 	cctest.Check(tb, err)
-	driftMap, err := drift.Merge(geometry.NominalDrift(), "nominal", config.Distortions)
+	driftMap, err := drift.Merge(geometry.NominalDrift(), drift.NominalSource, config.Distortions)
 	cctest.Check(tb, err)
 	return sample{Timeframe{Clusters: &found.Clusters, DriftMap: driftMap, Bz: float32(config.Bz)}, &tf.Truth, config.Orbits}
 }

@@ -32,6 +32,8 @@ type Timeframe struct {
 	Bz float32
 	// SkipDEdx leaves dE/dx at 0.
 	SkipDEdx bool
+	// Progress, if there is one, is called now and then.
+	Progress func()
 }
 
 // Tracker tracks one timeframe after another, and keeps its memory between them. Its zero value is ready.
@@ -70,7 +72,7 @@ func (t *Tracker) Find(ctx context.Context, tf Timeframe, threads int) error {
 	if err := t.window.open(tf.Clusters, len(t.workers)); err != nil {
 		return err
 	}
-	if err := t.search(ctx); err != nil {
+	if err := t.search(ctx, tf.Progress); err != nil {
 		return err
 	}
 	t.merge()
@@ -127,7 +129,7 @@ func (d *detector) y(side float32, row int, pad uint16) float32 {
 
 // search slides the window over the timeframe. A follower touches its home sector and both
 // neighbours, so every third sector can be at work at once, and no two meet.
-func (t *Tracker) search(ctx context.Context) error {
+func (t *Tracker) search(ctx context.Context, progress func()) error {
 	const apart = 3
 	w := &t.window
 	for i := range t.stores {
@@ -147,6 +149,9 @@ func (t *Tracker) search(ctx context.Context) error {
 			}
 			if err := ctx.Err(); err != nil {
 				return err
+			}
+			if progress != nil {
+				progress()
 			}
 		}
 	}
