@@ -31,7 +31,7 @@ func TestCompressorLosesOnlyWhatItIsAskedTo(t *testing.T) {
 	triggers := &tpcdata.Triggers{Orbit: []uint32{7}, BunchCrossing: []uint16{55}, Type: []uint8{4}}
 	roundTrip := func(options ...string) (map[string]int64, []cctest.Cluster) {
 		compressed := processOnce(t, Compressor(), append(options, "bz=-5.00668", "orbits=2"),
-			dpltest.In("TPC/CLUSTERS", cctest.Table(clusters)), dpltest.In("TPC/TRACKS", cctest.Tracks(t, "pp")), dpltest.In("TPC/TRIGGERS", triggers))
+			dpltest.In("TPC/CLUSTERS", cctest.Table(clusters)), dpltest.In("TPC/TRACKHITS", cctest.Tracks(t, "pp")), dpltest.In("TPC/TRIGGERS", triggers))
 		decoded := processOnce(t, Decompressor(), nil, compressed.Values...)
 		rows := decompressedRows(decoded)
 		if got := dpltest.Out[tpcdata.Triggers](decoded, "TPC/TRIGGERS"); !reflect.DeepEqual(got, triggers) || decoded.Counts["clusters"] != int64(len(rows)) {

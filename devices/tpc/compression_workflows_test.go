@@ -135,7 +135,9 @@ func TestCompressionWorkflows(t *testing.T) {
 		runBatchJob(t, program, 2, "--bz", sync(tiny, "--orbits", "2")...)
 		runBatchJob(t, program, 2, "--orbits", sync(tiny, "--bz=0")...)
 		runBatchJob(t, program, 2, "--bz", sync(tiny, "--orbits", "2", "--bz=NaN")...)
-		runBatchJob(t, program, 2, "drop every cluster", sync(tiny, "--orbits", "2", "--bz=0", "--set", "tpc-compressor.rejection=2")...)
+		trackless := filepath.Join(t.TempDir(), "trackless.yaml")
+		cctest.Check(t, os.WriteFile(trackless, []byte(strings.Replace(syncWorkflow, "  - name: tpc-tracker\n", "", 1)), 0o600))
+		runBatchJob(t, program, 2, "drop every cluster", trackless, "--input", tiny, "--orbits", "2", "--bz=0", "--set", "tpc-compressor.rejection=2")
 		runBatchJob(t, program, 2, "field of -5.00668", "tpc-decode", "--input", ctfFile, "--bz=5.00668")
 	})
 }
