@@ -2,11 +2,14 @@ package tpc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/devices/tpc/compress"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/gpu"
 )
 
 // Decompressor returns the definition of tpc-decompressor.
@@ -29,16 +32,25 @@ type decompressor struct {
 	Field      dpl.Output[tpcdata.Field]     `data:"TPC/FIELD"`
 
 	compress.DecodeSettings
+	accel.Options
 
 	threads int
+	gpu     *accel.GPU
+	onGPU   *compress.GPUDecoder
 }
 
 func (d *decompressor) Declare() error { return d.Validate() }
 
-func (d *decompressor) Configure(_ context.Context, setup *dpl.Setup) error {
+func (d *decompressor) Configure(ctx context.Context, setup *dpl.Setup) (err error) {
 	d.threads = setup.Threads
-	return nil
+	d.gpu, err = d.Open(ctx, setup, compress.DecodeStage(d.DecodeSettings), func(module *gpu.Module) (err error) {
+		d.onGPU, err = compress.NewGPUDecoder(module, d.DecodeSettings)
+		return err
+	})
+	return err
 }
+
+func (d *decompressor) Close() error { return d.gpu.Close() }
 
 func (d *decompressor) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	in := d.Compressed.Get(tf)
@@ -46,10 +58,19 @@ func (d *decompressor) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	if err != nil {
 		return err
 	}
-	decoded, err := compress.Decode(out, in, d.DecodeSettings, d.threads)
-	if err != nil {
+	var decoded compress.Decoded
+	err = d.gpu.Process(tf, func() (err error) {
+		decoded, err = d.onGPU.Decode(out, in, d.threads)
+		return err
+	}, func() (err error) {
+		decoded, err = compress.Decode(out, in, d.DecodeSettings, d.threads)
+		return err
+	})
+	if errors.Is(err, compress.ErrCorrupt) || errors.Is(err, compress.ErrUnknownConditions) {
 		tf.Fail(err)
 		return nil
+	} else if err != nil {
+		return err
 	}
 	if decoded.Lost > 0 {
 		tf.Damage(fmt.Errorf("%d of %d clusters are lost, and others misplaced, because the track model failed: "+

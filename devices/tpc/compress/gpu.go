@@ -111,8 +111,8 @@ func (g *GPUDecoder) Close() {
 	gpu.FreeHost(g.device, g.census)
 }
 
-// Decode is [Decode]. The threads do the host's part. An error that is neither [ErrCorrupt] nor
-// [ErrUnknownConditions] says nothing about the columns.
+// Decode is [Decode]. The threads do the host's part. Only [ErrCorrupt] and [ErrUnknownConditions]
+// are about the columns; other errors are the GPU's.
 func (g *GPUDecoder) Decode(out *tpcdata.Clusters, c *tpcdata.Compressed, threads int) (Decoded, error) {
 	d, err := newDecoder(out, c, g.settings)
 	if err != nil {
@@ -133,7 +133,8 @@ func (g *GPUDecoder) Decode(out *tpcdata.Clusters, c *tpcdata.Compressed, thread
 	return d.finish(lost), nil
 }
 
-var errMiscounted = errors.New("the GPU has miscounted the clusters")
+// errMiscounted is a fault that the GPU has not noticed itself. Both vendors use its code for an unknown one.
+var errMiscounted = &gpu.Error{Call: "decoding", Code: 999, Name: "the GPU has miscounted the clusters"}
 
 func markGaps(c *tpcdata.Clusters) (gaps int) {
 	for i, time := range c.Time {
@@ -220,7 +221,7 @@ func (g *GPUDecoder) adoptCensus(d *decoder, order []uint32) error {
 		if _, err := d.share([][]uint32{order}, 1); err != nil {
 			return err
 		}
-		return errors.New("the GPU refuses tracks that the CPU accepts")
+		return errMiscounted
 	}
 	for row, start := range found.attachedStarts {
 		d.rowStarts[row] = start + d.unattachedStarts[row]

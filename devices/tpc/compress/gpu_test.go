@@ -40,7 +40,9 @@ func likeCPU(tb testing.TB, g *GPUDecoder, c *tpcdata.Compressed) (outcome, erro
 	return got, err
 }
 
-func TestKernelsCompile(t *testing.T) { gputest.CheckProgram(t, DecodeStage(DecodeSettings{TimeShift: 7.7})) }
+func TestKernelsCompile(t *testing.T) {
+	gputest.CheckProgram(t, DecodeStage(DecodeSettings{TimeShift: 7.7}))
+}
 
 func TestGPUDecodesO2sColumns(t *testing.T) {
 	gputest.Each(t, plainStage, func(t *testing.T, module *gpu.Module) {
