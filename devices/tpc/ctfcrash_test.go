@@ -70,6 +70,13 @@ func TestNextRunFinishesTheCTFOfAKilledSupervisor(t *testing.T) {
 	proc.Kill(job.Process.Pid)
 	proc.Kill(status.PID)
 	clitest.AwaitGone(t, processes)
+	parts, _ := filepath.Glob(filepath.Join(dir, "*"+outfile.PartSuffix))
+	for _, part := range parts { // a killed process looks gone while one of its threads still syncs
+		clitest.Until(t, "the release of "+part, func() bool {
+			file, err := os.Open(part)
+			return err != nil || errors.Join(outfile.Lock(file), file.Close()) == nil
+		})
+	}
 	writer, err := dpltest.Start(t.Context(), CTFWriter(), dpltest.Config{Run: dpl.Run{Output: outfile.Folder{Dir: dir}}})
 	cctest.Check(t, err)
 	if stored := int(storedTimeframes(t, dir)); writer.Close() != nil || stored < status.Timeframes.Completed {

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
@@ -37,7 +38,7 @@ func TestAnyColumnsComeBackWhateverTheThreads(t *testing.T) {
 			Tracks: length.Draw(rt, "tracks"), Attached: length.Draw(rt, "attached"), Residuals: length.Draw(rt, "residuals"),
 			Unattached: length.Draw(rt, "unattached"), Rows: length.Draw(rt, "rows"), Triggers: length.Draw(rt, "triggers"),
 		})
-		eachColumn(c, func(name string, column reflect.Value) {
+		cctest.EachColumn(c, func(name string, column reflect.Value) {
 			limit := map[string]uint64{"bunch_crossing": maxBunchCrossing, "type": maxTriggerType}[name]
 			values := rapid.SliceOfN(rapid.Uint64Max(cmp.Or(limit, 1<<32-1)), 1, 5).Draw(rt, name)
 			for i := range column.Len() {

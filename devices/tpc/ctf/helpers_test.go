@@ -2,15 +2,13 @@ package ctf
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/json"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
 	"testing"
 
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 	"github.com/driftline-dpl/driftline/outfile"
@@ -21,41 +19,6 @@ func check(tb testing.TB, err error) {
 	if err != nil {
 		tb.Fatal(err)
 	}
-}
-
-// eachColumn visits the columns of all tables with their names in O2.
-func eachColumn(c *tpcdata.Compressed, visit func(name string, column reflect.Value)) {
-	for _, table := range reflect.ValueOf(c).Elem().Fields() {
-		if table.Kind() == reflect.Struct {
-			for field, column := range table.Fields() {
-				visit(field.Tag.Get("arrow"), column)
-			}
-		}
-	}
-}
-
-// referenceColumns loads what O2's compressor made of a case.
-func referenceColumns(tb testing.TB, name string) *tpcdata.Compressed {
-	var counters struct {
-		NTracks, NAttachedClusters, NUnattachedClusters, NAttachedClustersReduced, NSliceRows int
-		NComppressionModes                                                                    uint8
-		SolenoidBzBits                                                                        uint32
-		MaxTimeBin                                                                            int32
-	}
-	dir := "tpc/" + name + "/cc/"
-	check(tb, json.Unmarshal(refdata.Read(tb, dir+"counters.json"), &counters))
-	c := tpcdata.NewCompressed(tpcdata.CompressedSize{
-		Tracks: counters.NTracks, Attached: counters.NAttachedClusters, Residuals: counters.NAttachedClustersReduced,
-		Unattached: counters.NUnattachedClusters, Rows: counters.NSliceRows,
-	})
-	c.Mode, c.Bz, c.MaxTimeBin = counters.NComppressionModes, math.Float32frombits(counters.SolenoidBzBits), counters.MaxTimeBin
-	eachColumn(c, func(name string, column reflect.Value) {
-		if column.Len() > 0 {
-			_, err := binary.Decode(refdata.Read(tb, dir+name+".bin.zst"), binary.LittleEndian, column.Interface())
-			check(tb, err)
-		}
-	})
-	return c
 }
 
 // referenceFile reads a file of the CTF reference data, which may be stored compressed.
@@ -80,7 +43,7 @@ func decode(r *Reader, number int64) (*Entry, *tpcdata.Compressed, error) {
 		return e, nil, err
 	}
 	c := tpcdata.NewCompressed(e.Size)
-	eachColumn(c, func(_ string, column reflect.Value) {
+	cctest.EachColumn(c, func(_ string, column reflect.Value) {
 		for i := range min(column.Len(), 1000) {
 			column.Index(column.Len() - 1 - i).SetUint(0xa5)
 		}
@@ -91,8 +54,8 @@ func decode(r *Reader, number int64) (*Entry, *tpcdata.Compressed, error) {
 func requireEqual(tb testing.TB, got, want *tpcdata.Compressed) {
 	tb.Helper()
 	wanted := map[string]any{}
-	eachColumn(want, func(name string, column reflect.Value) { wanted[name] = column.Interface() })
-	eachColumn(got, func(name string, column reflect.Value) {
+	cctest.EachColumn(want, func(name string, column reflect.Value) { wanted[name] = column.Interface() })
+	cctest.EachColumn(got, func(name string, column reflect.Value) {
 		want := reflect.ValueOf(wanted[name])
 		if column.Len()+want.Len() > 0 && !reflect.DeepEqual(column.Interface(), want.Interface()) {
 			tb.Fatalf("column %s differs", name)
@@ -107,7 +70,7 @@ func requireEqual(tb testing.TB, got, want *tpcdata.Compressed) {
 func sample(n int, seed uint64) *tpcdata.Compressed {
 	c := tpcdata.NewCompressed(tpcdata.CompressedSize{Tracks: n / 50, Attached: n, Residuals: n - n/50, Unattached: n, Rows: 152, Triggers: 3})
 	random := rand.New(rand.NewPCG(seed, 0))
-	eachColumn(c, func(_ string, column reflect.Value) {
+	cctest.EachColumn(c, func(_ string, column reflect.Value) {
 		for i := range column.Len() {
 			column.Index(i).SetUint(uint64(min(random.ExpFloat64()*4, 127)))
 		}

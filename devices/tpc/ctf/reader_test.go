@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/rans"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
@@ -53,7 +54,7 @@ func TestReadsEveryVariantOfO2(t *testing.T) {
 					e.Version.String() != want.ANS || e.Combined != want.Combined {
 					t.Errorf("entry %d is %+v", i, e)
 				}
-				columns := referenceColumns(t, path.Base(entry.Case))
+				columns := cctest.Columns(t, path.Base(entry.Case)+"/cc")
 				for _, trigger := range entry.Triggers {
 					all := &columns.Triggers
 					all.Orbit, all.Type = append(all.Orbit, trigger[0]), append(all.Type, uint8(trigger[2]))
@@ -71,7 +72,7 @@ func TestEitherFormOfADictionaryServesEitherVersion(t *testing.T) {
 		r.Dictionary = referenceDictionary(t, "dict_"+dictionary+".root")
 		_, got, err := decode(r, 1)
 		check(t, err)
-		requireEqual(t, got, referenceColumns(t, "pp"))
+		requireEqual(t, got, cctest.Columns(t, "pp/cc"))
 	}
 }
 
@@ -156,7 +157,7 @@ func TestFileOfO2WithoutItsIndexKeepsItsEntries(t *testing.T) {
 		r.Dictionary = referenceDictionary(t, "dict_2023_tree.root")
 		_, got, err := decode(r, 1)
 		check(t, err)
-		requireEqual(t, got, referenceColumns(t, "pp"))
+		requireEqual(t, got, cctest.Columns(t, "pp/cc"))
 		if !errors.Is(r.Damage(), rootio.ErrCutOff) || r.Entries() != 3 {
 			t.Errorf("%d entries, damage %v", r.Entries(), r.Damage())
 		}
