@@ -1,5 +1,4 @@
-// The steps of pipeline.go, for a tile in local memory. Its lines are its time bins, margins
-// included. Two empty cells lie before each line, so that no 5 x 5 square reaches another one.
+// The steps of pipeline.go, for a tile in local memory. gpuRow says how its cells are laid out.
 
 // As on the CPU, a cell is 0 without a sample and otherwise 2 x charge + 1.
 constexpr u32 CANDIDATE_MARK = 1 << 15, OUTER_VOTE = 1, INNER_VOTE = 16;
@@ -10,26 +9,28 @@ DEVICE i32 sign_of(i32 offset) { return offset < 0 ? -1 : offset > 0; }
 // A Ranking is a set of cells that can tell each member's number in the order of time and pad.
 struct Ranking {
 	static constexpr u32 WORDS = CELLS / 32, WORDS_PER_THREAD = (WORDS + BLOCK - 1) / BLOCK;
-	u32 bits[WORDS];
-	u16 before[WORDS];
+	u32 bits[WORDS_PER_THREAD * BLOCK];
+	u16 before[WORDS_PER_THREAD * BLOCK];
 
 	DEVICE void clear() {
-		for (u32 i = thread_id(); i < WORDS; i += BLOCK) bits[i] = 0;
+		for_each_index<WORDS_PER_THREAD * BLOCK>([&](u32 i) { bits[i] = 0; });
 	}
 	DEVICE void add(u32 at) { atomic_or(&bits[at / 32], 1u << at % 32); }
-	DEVICE bool has(u32 at) const { return bits[at / 32] >> at % 32 & 1; }
 
-	// count needs the whole block. A barrier must lie between it and rank.
-	DEVICE u32 count() {
-		u32 first = thread_id() * WORDS_PER_THREAD, end = least(first + WORDS_PER_THREAD, u32(WORDS)), own = 0, total;
-		for (u32 i = first; i < end; i++) own += popcount(bits[i]);
-		u32 sum = block_scan<BLOCK>(own, total);
-		for (u32 i = first; i < end; i++) {
-			before[i] = sum;
-			sum += popcount(bits[i]);
+	// number calls visit(cell, rank) for each member, and returns their count. It needs the whole
+	// block. A barrier must come before it, and another between it and rank.
+	template <class Visit> DEVICE u32 number(Visit visit) {
+		u32 first = thread_id() * WORDS_PER_THREAD, own = 0, total;
+		UNROLL for (u32 i = 0; i < WORDS_PER_THREAD; i++) own += popcount(bits[first + i]);
+		u32 next = block_scan<BLOCK>(own, total);
+		UNROLL for (u32 i = 0; i < WORDS_PER_THREAD; i++) {
+			before[first + i] = next;
+			NO_UNROLL for (u32 left = bits[first + i]; left != 0; left &= left - 1) visit(32 * (first + i) + trailing_zeros(left), next++);
 		}
 		return total;
 	}
+
+	// rank returns the number of members before any cell.
 	DEVICE u32 rank(u32 at) const { return before[at / 32] + popcount(bits[at / 32] & ((1u << at % 32) - 1)); }
 };
 
@@ -45,25 +46,30 @@ struct Plane {
 		u32x4 voteVectors[CELLS / 16];
 	};
 	u32 reciprocals[INNER_VOTE]; // divide any charge exactly by a number of peaks, in units of 2^-17
-	bool noisy[ROW_PADS + 2];    // from pad -1 on
+	// From pad -1 on: all ones for a noisy pad. Put into a threshold, that makes it unreachable.
+	u16 noisy[ROW_PADS + 2];
 
 	DEVICE void clear() {
-		for (u32 i = thread_id(); i < CELLS / 8; i += BLOCK) cellVectors[i] = {};
-		for (u32 i = thread_id(); i < CELLS / 16; i += BLOCK) voteVectors[i] = {};
-		if (thread_id() < INNER_VOTE) reciprocals[thread_id()] = ((1 << 17) - 1) / greatest(thread_id(), 1u) + 1;
+		for_each_index<CELLS / 8>([&](u32 i) { cellVectors[i] = {}; });
+		for_each_index<CELLS / 16>([&](u32 i) { voteVectors[i] = {}; });
+		for_each_index<INNER_VOTE>([&](u32 peaks) { reciprocals[peaks] = ((1 << 17) - 1) / greatest(peaks, 1u) + 1; });
 	}
 
-	// fill returns false if the cell has a sample already.
-	DEVICE bool fill(u32 at, u32 cell) { return (atomic_or(&cellPairs[at / 2], cell << at % 2 * 16) >> at % 2 * 16 & 1) == 0; }
+	// fill returns bits that are not all zero if the cell has a sample already.
+	DEVICE u32 fill(u32 at, u32 cell) {
+		u32 placed = cell << at % 2 * 16;
+		return atomic_or(&cellPairs[at / 2], placed) & placed;
+	}
 
-	DEVICE bool is_noisy(i32 pad) const { return SETTING(NOISY_PADS, true) && noisy[pad + 1]; }
+	// threshold returns what a cell on a pad must exceed to have more than a charge and not be noisy.
+	DEVICE u32 threshold(i32 pad, i32 charge) const { return cell_of(charge) | (SETTING(NOISY_PADS, true) ? noisy[pad + 1] : 0); }
 
 	// A tie goes to the higher pad, then to the later bin.
-	DEVICE bool is_candidate(i32 at, i32 stride, i32 threshold) const {
+	DEVICE bool is_candidate(i32 at, i32 pad, i32 stride, i32 peak) const {
 		const u16 *line = cells + at, *before = line - stride, *after = line + stride;
-		u16 notBelow = greatest(greatest(before[-1], line[-1]), greatest(after[-1], before[0]));
-		u16 above = greatest(greatest(before[1], line[1]), greatest(after[1], after[0]));
-		return (line[0] >= notBelow) & (line[0] > above) & (line[0] > cell_of(threshold));
+		u32 notBelow = greatest<u32>(greatest<u32>(before[-1], line[-1]), greatest<u32>(after[-1], before[0]));
+		u32 above = greatest<u32>(greatest<u32>(before[1], line[1]), greatest<u32>(after[1], after[0]));
+		return greatest(greatest(above, threshold(pad, peak)) + 1, notBelow) <= line[0];
 	}
 
 	// is_peak reports whether a valley separates a candidate from each higher one nearby.
@@ -88,7 +94,7 @@ struct Plane {
 		u64 lines[5] = {}; // of five votes each
 		UNROLL for (i32 dt = -2; dt <= 2; dt++) {
 			UNROLL for (i32 dp = -2; dp <= 2; dp++) {
-				bool quiet = !is_noisy(pad + sign_of(dp)), bridge = quiet & (charge_of(cells[at + sign_of(dt) * stride + sign_of(dp)]) > gate);
+				bool bridge = cells[at + sign_of(dt) * stride + sign_of(dp)] > threshold(pad + sign_of(dp), gate);
 				lines[dt + 2] |= u64(dp / 2 == 0 && dt / 2 == 0 ? INNER_VOTE : bridge * OUTER_VOTE) << 8 * (dp + 2);
 			}
 		}
@@ -132,10 +138,11 @@ struct Plane {
 };
 
 KERNEL(find_clusters, BLOCK, Piece, a) {
+	constexpr u32 NO_PEAK = 0; // no candidate is in that cell
 	SHARED Plane plane;
-	SHARED Ranking peaks;
-	SHARED u16 candidates[CELLS / 4]; // line << 8 | pad
-	SHARED struct { u32 repeated, digits, candidates, firstRecord, rejected; } shared;
+	SHARED Ranking ranking;
+	SHARED u16 candidates[CELLS / 4]; // their cells, in order
+	SHARED struct { u32 repeated, digits, firstRecord, clusters; } shared;
 
 	u32 stretchIndex = block_id() / REGION_ROWS, inRegion = block_id() % REGION_ROWS;
 	gpuStretch stretch = a.stretches[stretchIndex];
@@ -143,78 +150,70 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 	if (!reach.has_row(inRegion)) return;
 	u32 rowIndex = stretch.firstRow + inRegion;
 	gpuRow row = a.rows[rowIndex];
-	Tile &tile = a.tiles[gpuRow_tile(&row, stretchIndex)];
 	const cuts c = cuts_of(a);
-	i32 stride = row.pads + 2, firstBin = stretch.start - MARGIN, endBin = stretch.end + MARGIN;
-	u32 lines = endBin - firstBin;
-	auto cell_at = [&](u32 line, u32 pad) { return line * stride + 2 + pad; };
-	auto inside = [&](u32 line, u32 margin) { return line - margin < lines - 2 * margin; };
+	i32 firstBin = stretch.start - MARGIN, endBin = stretch.end + MARGIN, stride = gpuRow_stride(&row);
 
 	plane.clear();
-	peaks.clear();
+	ranking.clear();
 	if (thread_id() == 0) shared = {};
 	if (SETTING(NOISY_PADS, true)) {
-		for (u32 i = thread_id(); i < u32(stride); i += BLOCK)
-			plane.noisy[i] = i - 1 < row.pads && a.noisyBefore[rowIndex * ROW_PADS + i - 1] >= u32(NEVER - stretch.start);
+		for_each_index<ROW_PADS + 2>([&](u32 i) {
+			plane.noisy[i] = i - 1 < row.pads && a.noisyBefore[rowIndex * ROW_PADS + i - 1] >= u32(NEVER - stretch.start) ? 0xFFFF : 0;
+		});
 	}
 	barrier();
 
-	u32 digits = 0;
-	for_each_sample(a, reach, inRegion, firstBin, endBin, [&](u32 line, u32 pad, u32 amplitude) {
-		if (!plane.fill(cell_at(line, pad), cell_of(charge_at(a, row, pad, amplitude)))) atomic_or(&shared.repeated, 1u);
-		digits += inside(line, MARGIN);
-	});
-	if (a.wantsDigits && digits > 0) atomic_add(&shared.digits, digits);
+	u32 repeated = 0;
+	for_each_charge(a, reach, inRegion, row.firstGain, firstBin, endBin,
+	                [&](u32 line, u32 pad, i32 charge) { repeated |= plane.fill(gpuRow_cell(&row, line, pad), cell_of(charge)); });
+	if (repeated) atomic_or(&shared.repeated, 1u);
 	barrier();
 	if (shared.repeated) {
 		if (thread_id() == 0) report_fault(a, row.cru);
 		return;
 	}
-	if (thread_id() == 0) {
-		tile.sector = row.sector;
-		tile.row = row.row;
-		tile.counts.digits = shared.digits;
-		if (shared.digits > 0) atomic_add(&a.rowCounts[rowIndex].digits, shared.digits);
-	}
 
 	// Samples are several times fewer than cells, and still in the cache.
 	for_each_sample(a, reach, inRegion, firstBin + 1, endBin - 1, [&](u32 line, u32 pad, u32) {
-		if (plane.is_candidate(cell_at(line + 1, pad), stride, c.peak) && !plane.is_noisy(pad))
-			candidates[atomic_add(&shared.candidates, 1u)] = (line + 1) << 8 | pad;
+		u32 at = gpuRow_cell(&row, line + 1, pad);
+		if (plane.is_candidate(at, pad, stride, c.peak)) ranking.add(at);
+	});
+	if (a.wantsDigits) for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32, u32, u32) { atomic_add(&shared.digits, 1u); });
+	barrier();
+
+	ranking.number([&](u32 at, u32 rank) {
+		candidates[rank] = at;
+		plane.cells[at] |= CANDIDATE_MARK;
 	});
 	barrier();
-	u32 count = shared.candidates;
-	if (count == 0) return;
 
-	for (u32 i = thread_id(); i < count; i += BLOCK) plane.cells[cell_at(candidates[i] >> 8, candidates[i] & 0xFF)] |= CANDIDATE_MARK;
-	barrier();
-
-	for (u32 i = thread_id(); i < count; i += BLOCK) {
-		u32 line = candidates[i] >> 8, pad = candidates[i] & 0xFF, at = cell_at(line, pad);
-		if (!inside(line, MARGIN / 2) || !plane.is_peak(at, stride, c)) continue;
-		plane.vote(at, pad, stride, c.gate);
-		if (inside(line, MARGIN)) peaks.add(at);
+	// The candidates of the stretch get a record each. Those in half of the margin can vote for their members.
+	auto before_bin = [&](i32 bin) { return ranking.rank(gpuRow_cell(&row, bin - firstBin, 0)); };
+	u32 first = before_bin(stretch.start), end = before_bin(stretch.end), endVoters = before_bin(stretch.end + MARGIN / 2);
+	u32 firstRecord = thread_id() == BLOCK - 1 && first < end ? atomic_add(&a.status->records, end - first) : 0;
+	NO_UNROLL for (u32 i = before_bin(stretch.start - MARGIN / 2) + thread_id(); i < endVoters; i += BLOCK) {
+		u32 at = candidates[i];
+		if (plane.is_peak(at, stride, c)) plane.vote(at, gpuRow_pad(&row, at), stride, c.gate);
+		else candidates[i] = NO_PEAK;
 	}
+	if (thread_id() == BLOCK - 1) shared.firstRecord = firstRecord;
 	barrier();
 
-	u32 records = peaks.count();
-	if (records == 0) return;
-	if (thread_id() == 0) shared.firstRecord = atomic_add(&a.status->records, records);
-	barrier();
-
-	for (u32 i = thread_id(); i < count; i += BLOCK) {
-		u32 line = candidates[i] >> 8, pad = candidates[i] & 0xFF, at = cell_at(line, pad);
-		if (!peaks.has(at)) continue;
-		record found = measure(plane.sum(at, stride, c.gate), placeOf(0, pad, row.pads), firstBin + line, charge_of(plane.cells[at]), &c);
-		a.records[shared.firstRecord + peaks.rank(at)] = found;
-		if (found.charges == 0) atomic_add(&shared.rejected, 1u);
+	NO_UNROLL for (u32 i = first + thread_id(); i < end; i += BLOCK) {
+		record found = {};
+		u32 at = candidates[i];
+		if (at != NO_PEAK) {
+			u16 place = placeOf(0, gpuRow_pad(&row, at), row.pads);
+			found = measure(plane.sum(at, stride, c.gate), place, firstBin + gpuRow_line(&row, at), charge_of(plane.cells[at]), &c);
+		}
+		a.records[shared.firstRecord + (i - first)] = found;
+		if (found.charges != 0) atomic_add(&shared.clusters, 1u);
 	}
 	barrier();
 
 	if (thread_id() == 0) {
-		tile.firstRecord = shared.firstRecord;
-		tile.records = records;
-		tile.counts.clusters = records - shared.rejected;
-		atomic_add(&a.rowCounts[rowIndex].clusters, records - shared.rejected);
+		a.tiles[gpuRow_tile(&row, stretchIndex)] = {shared.firstRecord, end - first, {shared.clusters, shared.digits}, {}, row.sector, row.row};
+		if (shared.clusters > 0) atomic_add(&a.rowCounts[rowIndex].clusters, shared.clusters);
+		if (shared.digits > 0) atomic_add(&a.rowCounts[rowIndex].digits, shared.digits);
 	}
 }

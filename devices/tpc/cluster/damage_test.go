@@ -101,20 +101,27 @@ func TestSkippedPagesLeaveNoTrace(t *testing.T) {
 }
 
 // The only page beyond the first fragment shortens the span in which pads are judged, everywhere.
-func TestDamagedLastPageDoesNotChangeNoisyPads(t *testing.T) {
+func lastPageDecidesNoisyPads(t *testing.T) (settings Settings, pages [][]byte, damage func()) {
 	samples := []zsenc.Sample{{Sector: 20, Bin: 1200, Amplitude: 80}}
 	for bin := range uint32(200) { // a noisy run only if bins up to 999 are examined
 		samples = append(samples, zsenc.Sample{Pad: 30, Bin: 800 + bin, Amplitude: uint16(40 + 400*(bin%2))})
 	}
-	pages := rawtest.Encode(t, zsenc.Config{Format: 4, Wiring: simulatorWiring}, samples)
-	settings := DefaultSettings()
+	pages = rawtest.Encode(t, zsenc.Config{Format: 4, Wiring: simulatorWiring}, samples)
+	settings = DefaultSettings()
 	settings.FragmentLength = 1000
+	return settings, pages, func() {
+		last := pages[len(pages)-1]
+		binary.LittleEndian.PutUint16(last[len(last)-10:], 2) // its count of samples
+	}
+}
+
+func TestDamagedLastPageDoesNotChangeNoisyPads(t *testing.T) {
+	settings, pages, damage := lastPageDecidesNoisyPads(t)
 	finder := mustFinder(t, Config{Settings: settings, Wiring: simulatorWiring})
 	if n := mustFind(t.Context(), t, finder, rawtest.Payloads(pages...)).Clusters.Len(); n != 101 {
 		t.Errorf("%d clusters with two fragments, want 101", n)
 	}
-	last := pages[len(pages)-1]
-	binary.LittleEndian.PutUint16(last[len(last)-10:], 2) // its count of samples
+	damage()
 	if result := mustFind(t.Context(), t, finder, rawtest.Payloads(pages...)); result.Clusters.Len() != 0 || len(result.Faults) != 1 {
 		t.Errorf("%d clusters and faults %v, want only one fault", result.Clusters.Len(), result.Faults)
 	}
@@ -142,11 +149,10 @@ func TestRunStopsAtAnErrorAndRecovers(t *testing.T) {
 }
 
 // A full line has the most candidates that there can be, and the latest bins round their time most.
-func TestFullestLinesInTheLastOrbit(t *testing.T) {
-	var samples []zsenc.Sample
+func fullestLines(bins int) (samples []zsenc.Sample, lastBin int) {
 	first, end := geometry.RegionRows(6)
-	lastBin := geometry.FirstBin(geometry.MaxOrbits) - 1
-	for bin := lastBin - 4; bin <= lastBin; bin++ {
+	lastBin = geometry.FirstBin(geometry.MaxOrbits) - 1
+	for bin := lastBin + 1 - bins; bin <= lastBin; bin++ {
 		for row := first; row < end; row++ {
 			for pad := range geometry.Pads(row) {
 				amplitude := 30 + pad%7 + 3000*(pad%2)*((lastBin-bin+1)%2)
@@ -154,6 +160,11 @@ func TestFullestLinesInTheLastOrbit(t *testing.T) {
 			}
 		}
 	}
+	return samples, lastBin
+}
+
+func TestFullestLinesInTheLastOrbit(t *testing.T) {
+	samples, lastBin := fullestLines(5)
 	payloads := rawtest.Payloads(rawtest.Encode(t, zsenc.Config{Format: 4, Wiring: simulatorWiring}, samples)...)
 	want := naiveClusters(Config{Settings: DefaultSettings()}, samples, lastBin)
 	if len(want) != 3*geometry.MaxRegionPads/2 {

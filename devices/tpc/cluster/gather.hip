@@ -64,7 +64,7 @@ KERNEL(gather_digits, BLOCK, Piece, a) {
 	barrier();
 	for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32 line, u32 pad, u32) { occupied.add(line * row.pads + pad); });
 	barrier();
-	occupied.count();
+	occupied.number([](u32, u32) {});
 	barrier();
 	for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32 line, u32 pad, u32 amplitude) {
 		u32 at = tile.first.digits + occupied.rank(line * row.pads + pad);

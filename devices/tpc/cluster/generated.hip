@@ -74,6 +74,7 @@ struct gpuRow {
 	u32 firstTile;
 	u32 tiles;
 	u32 firstGain;
+	u32 perStride;
 	u16 cru;
 	u8 sector;
 	u8 row;
@@ -81,7 +82,7 @@ struct gpuRow {
 	u8 firstExamined;
 	u8 endExamined;
 };
-static_assert(sizeof(gpuRow) == 24, "differs from Go");
+static_assert(sizeof(gpuRow) == 28, "differs from Go");
 
 struct gpuSurvey {
 	u32 firstStretch;
@@ -169,6 +170,22 @@ DEVICE i32 gpuStretch_bins(const struct gpuStretch *s) {
 
 DEVICE u32 gpuRow_tile(const struct gpuRow *r, u32 stretch) {
 	return (r->firstTile + stretch) - r->firstStretch;
+}
+
+DEVICE u32 gpuRow_stride(const struct gpuRow *r) {
+	return u32(r->pads) + 2u;
+}
+
+DEVICE u32 gpuRow_cell(const struct gpuRow *r, u32 line, u32 pad) {
+	return ((line * cluster::gpuRow_stride(r)) + 2u) + pad;
+}
+
+DEVICE u32 gpuRow_line(const struct gpuRow *r, u32 cell) {
+	return ((cell - 2u) * r->perStride) >> 24;
+}
+
+DEVICE u32 gpuRow_pad(const struct gpuRow *r, u32 cell) {
+	return cell - cluster::gpuRow_cell(r, cluster::gpuRow_line(r, cell), 0u);
 }
 
 DEVICE bool gpuSurvey_fails(const struct gpuSurvey *s, i32 count, i32 longestRun) {

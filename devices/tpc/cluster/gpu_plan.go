@@ -87,8 +87,7 @@ func (l *planner) addRegion(p *piece) {
 		firstStretch: uint32(len(p.stretches)), firstRow: uint32(len(p.rows)), cru: uint16(cru),
 		halfRows: [3]uint8{0, uint8(middleRow - firstRow), uint8(endRow - firstRow)}, links: uint8(geometry.Links(number)),
 	}
-	// A line is the widest row and a gap of two. One more gap ends the tile.
-	lines := (l.cells - 2) / (geometry.Pads(endRow-1) + 2)
+	lines := (l.cells - tileGap) / (geometry.Pads(endRow-1) + tileGap) // the last row is the widest
 	l.addStretches(p, gpuStretch{firstRow: region.firstRow, rows: uint32(endRow - firstRow)}, lines-2*margin)
 	region.endStretch = uint32(len(p.stretches))
 	p.regions = append(p.regions, region)
@@ -99,6 +98,7 @@ func (l *planner) addRegion(p *piece) {
 			firstGain: uint32(cru*zs.Columns + zs.Column(row, 0)),
 			cru:       uint16(cru), sector: uint8(sector), row: uint8(row), pads: uint8(geometry.Pads(row)),
 		}
+		r.perStride = 1<<24/r.stride() + 1
 		r.firstExamined, r.endExamined = examinedPads(row)
 		p.rows, p.tiles = append(p.rows, r), p.tiles+int(r.tiles)
 	}

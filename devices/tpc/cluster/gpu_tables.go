@@ -50,6 +50,7 @@ func (s *gpuStretch) bins() int32 { return s.end - s.start }
 type gpuRow struct {
 	firstStretch, firstTile, tiles uint32
 	firstGain                      uint32
+	perStride                      uint32 // 1/stride, rounded up, in units of 2^-24
 	cru                            uint16
 	sector, row, pads              uint8
 	firstExamined, endExamined     uint8 // the pads that can be found noisy
@@ -59,6 +60,24 @@ type gpuRow struct {
 //
 //kernelgen:device
 func (r *gpuRow) tile(stretch uint32) uint32 { return r.firstTile + stretch - r.firstStretch }
+
+// A tile has a line of cells for each time bin, margins included. Before each line, and after the
+// last, lies a gap of empty cells, so that no 5 x 5 square reaches another line.
+const tileGap = 2
+
+//kernelgen:device
+func (r *gpuRow) stride() uint32 { return uint32(r.pads) + tileGap }
+
+//kernelgen:device
+func (r *gpuRow) cell(line, pad uint32) uint32 { return line*r.stride() + tileGap + pad }
+
+// line and pad are the inverse of cell.
+//
+//kernelgen:device
+func (r *gpuRow) line(cell uint32) uint32 { return (cell - tileGap) * r.perStride >> 24 }
+
+//kernelgen:device
+func (r *gpuRow) pad(cell uint32) uint32 { return cell - r.cell(r.line(cell), 0) }
 
 // A gpuSurvey is the stretches of a region over which its pads are judged together.
 type gpuSurvey struct {

@@ -1,13 +1,23 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rawtest"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
+	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 	"github.com/driftline-dpl/driftline/gpu"
 	"github.com/driftline-dpl/driftline/gpu/gputest"
 )
@@ -48,18 +58,26 @@ func requireAsOnCPU(ctx context.Context, t reporter, g *GPU, e exercise) *outcom
 func TestGPUCode(t *testing.T) { gputest.CheckProgram(t, Stage(DefaultSettings())) }
 
 func TestGPUReferenceCases(t *testing.T) {
-	gputest.Each(t, Stage(DefaultSettings()), func(t *testing.T, m *gpu.Module) {
-		g := mustGPU(t, m)
-		for _, c := range referenceCases {
-			t.Run(c.name+c.clusters, func(t *testing.T) {
-				config, files, want := c.load(t)
-				for _, file := range files {
-					got := requireAsOnCPU(t.Context(), t, g, fromFile(t, file, config))
-					requireRows(t, file, canonical(rowsOf(&got.clusters)), want)
-				}
-			})
+	// The stand-in's time goes with the threads in all tiles, and these cases have tens of thousands.
+	sparse := []string{"pp", "long", "gain-noisy"}
+	stage := Stage(DefaultSettings())
+	gputest.Each(t, stage, func(t *testing.T, m *gpu.Module) {
+		narrow, err := m.Device.Load(t.Context(), stage, "one-wave")
+		if err != nil {
+			t.Fatal(err)
 		}
-		beyond := requireAsOnCPU(t.Context(), t, g, fromFile(t, "tpc/limit/beyond.tf.zst", referenceConfig(t, "limit")))
+		bySparseness := map[bool]*GPU{false: mustGPU(t, m), true: mustGPU(t, narrow)}
+		for _, c := range referenceCases {
+			config, files, want := c.load(t)
+			if c.clusters != "" || c.raw != "" {
+				files = files[len(files)-1:] // another case has these files too
+			}
+			for _, file := range files {
+				got := requireAsOnCPU(t.Context(), t, bySparseness[slices.Contains(sparse, c.name)], fromFile(t, file, config))
+				requireRows(t, c.name+c.clusters, canonical(rowsOf(&got.clusters)), want)
+			}
+		}
+		beyond := requireAsOnCPU(t.Context(), t, bySparseness[false], fromFile(t, "tpc/limit/beyond.tf.zst", referenceConfig(t, "limit")))
 		if len(beyond.faults) != 1 || beyond.faults[0].Kind != zs.OutOfTime {
 			t.Errorf("a page beyond the triggered limit gives %v", beyond.faults)
 		}
@@ -69,4 +87,220 @@ func TestGPUReferenceCases(t *testing.T) {
 func fromFile(t *testing.T, name string, config Config) exercise {
 	tf := rawtest.Read(t, name)[0]
 	return exercise{name: name, config: config, payloads: tf.Payloads, firstOrbit: tf.FirstOrbit}
+}
+
+func selfTest(t *testing.T, stage gpu.Stage, m *gpu.Module) {
+	t.Helper()
+	if err := m.SelfTest(t.Context(), stage); err != nil {
+		t.Error(m.Variant.Name, err)
+	}
+}
+
+// Each variant is compiled with other constants.
+func TestGPUVariantsWithConstants(t *testing.T) {
+	variants, err := program.Variants("gfx906")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, variant := range variants {
+		settings := DefaultSettings()
+		if i%2 == 0 {
+			settings = referenceConfig(t, "thresholds").Settings
+		}
+		if i%3 == 1 {
+			settings.NoisyRate, settings.NoisyRun = 0, 0
+		}
+		settings.NoisySaturation *= uint16(min(i, 1))
+		stage := Stage(settings)
+		selfTest(t, stage, gputest.Load(t, stage, gputest.Config{Wave: 32 << (i % 2), Reverse: i/2%2 == 0, Variant: variant.Name, RTC: true}))
+	}
+}
+
+func TestGPUSelfTestNoticesEachKernel(t *testing.T) {
+	stage := Stage(DefaultSettings())
+	for kernel, want := range map[string]string{
+		"find_noisy_pads": "cluster", "find_clusters": "digit 0 is absent", "gather_clusters": "cluster 0 is", "gather_digits": "digit 0 is",
+	} {
+		err := gputest.Load(t, stage, gputest.Config{Wrong: kernel}).SelfTest(t.Context(), stage)
+		if !strings.Contains(fmt.Sprint(err), "ZS format 1: "+want) {
+			t.Errorf("without %s: %v", kernel, err)
+		}
+	}
+}
+
+func TestGPUUnderSanitizers(t *testing.T) {
+	stage := Stage(DefaultSettings())
+	gputest.Sanitized(t, stage, func(t *testing.T, m *gpu.Module) {
+		selfTest(t, stage, m)
+		g := mustGPU(t, m)
+		requireAsOnCPU(t.Context(), t, g, fromFile(t, "tpc/lost-pages/zs4.tf.zst", referenceConfig(t, "lost-pages")))
+		for format := 1; format <= 4; format++ {
+			pages := busyPages(t, format, 20)
+			for i, page := range pages {
+				page[len(page)/(i+2)] ^= 0x55
+				page[80+i] ^= 0xF0
+			}
+			if got := requireAsOnCPU(t.Context(), t, g, fromPages(pages...)); len(got.faults) == 0 {
+				t.Errorf("format %d has no fault", format)
+			}
+		}
+	})
+}
+
+func fromPages(pages ...[]byte) exercise {
+	return exercise{name: "pages", config: Config{Settings: DefaultSettings(), Wiring: simulatorWiring}, payloads: rawtest.Payloads(pages...), digits: true}
+}
+
+func TestGPUMatchesTheCPU(t *testing.T) {
+	var gpus []*GPU
+	for i := range 2 {
+		gpus = append(gpus, mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Wave: 32 << i, Reverse: i == 0, Variant: []string{"", "one-wave"}[i]})))
+	}
+	t.Run("awkward samples", rapid.MakeCheck(func(t *rapid.T) {
+		format := rapid.IntRange(1, 4).Draw(t, "format")
+		e := fromPages(rawtest.Encode(t, zsenc.Config{Format: format, Wiring: simulatorWiring}, drawSamples(t, format))...)
+		if e.config.Settings, e.digits = drawSettings(t), rapid.Bool().Draw(t, "digits"); rapid.Bool().Draw(t, "gain") {
+			e.config.Gain = awkwardGain()
+		}
+		requireAsOnCPU(t.Context(), t, rapid.SampledFrom(gpus).Draw(t, "GPU"), e)
+	}))
+	clean := busyPagesByFormat(t)
+	t.Run("damaged pages", rapid.MakeCheck(func(t *rapid.T) {
+		requireAsOnCPU(t.Context(), t, rapid.SampledFrom(gpus).Draw(t, "GPU"), fromPages(drawDamaged(t, clean)...))
+	}))
+}
+
+// fewSamples returns the two pages of a region with some short runs and a long one, in the last bins of triggered time.
+func fewSamples(tb testing.TB, format int) [][]byte {
+	var samples []zsenc.Sample
+	for i := range 14 {
+		samples = append(samples, zsenc.Sample{Row: uint8(140 + i%3*3), Pad: uint8(i/6 + i%2*126), Bin: uint32(597 + i/6), Amplitude: uint16(100 * i)})
+	}
+	for pad := range uint8(90) {
+		samples = append(samples, zsenc.Sample{Row: 141, Pad: 10 + pad, Bin: 599, Amplitude: 4 * uint16(pad)})
+	}
+	return rawtest.Encode(tb, zsenc.Config{Format: format, Wiring: simulatorWiring}, samples)
+}
+
+// Random damage mostly hits values. Here every bit of the headers has its turn, so each check of the CPU needs its twin.
+func TestGPUJudgesEveryFlippedBitLikeTheCPU(t *testing.T) {
+	g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Variant: "one-wave"}))
+	for format := 1; format <= 4; format++ {
+		page, settled := fewSamples(t, format)[0], 0
+		var variants [][]byte
+		for bit := 8 * zspage.RDHSize; bit < 8*len(page); bit++ {
+			// A timeframe has a damaged copy in each sector.
+			variant, cru := bytes.Clone(page), uint16(geometry.CRU(len(variants)%geometry.Sectors, 9))
+			descriptor := zspage.RDHSize
+			if format == zspage.FormatDense {
+				descriptor = len(page) - zspage.DescriptorSize
+			}
+			binary.LittleEndian.PutUint16(variant[2:], cru<<7|uint16(zspage.KindOf(format)))
+			binary.LittleEndian.PutUint16(variant[descriptor+2:], cru)
+			variant[bit/8] ^= 1 << (bit % 8)
+			variants = append(variants, variant)
+		}
+		for pages := range slices.Chunk(variants, geometry.Sectors) {
+			e := fromPages(pages...)
+			e.config.Settings.Triggered = true
+			requireAsOnCPU(t.Context(), t, g, e)
+			settled += g.Last.Settled
+		}
+		if settled < 50 || settled > len(variants)/2 {
+			t.Errorf("format %d: the GPU refused %d of %d pages", format, settled, len(variants))
+		}
+	}
+}
+
+func FuzzGPU(f *testing.F) {
+	for format := 1; format <= 4; format++ {
+		pages := fewSamples(f, format)
+		f.Add(pages[0], pages[1], format%2 == 0)
+	}
+	cut := busyPages(f, zspage.FormatDense, 20)
+	f.Add(cut[0], cut[1], false)
+	g := mustGPU(f, gputest.Load(f, Stage(DefaultSettings()), gputest.Config{Variant: "one-wave"}))
+	f.Fuzz(func(t *testing.T, first, second []byte, triggered bool) {
+		// In one buffer, the second page may start at any byte.
+		both, e := slices.Concat(first, second), fromPages()
+		e.payloads, e.config.Settings.Triggered = rawtest.Payloads(both[:len(first)], both[len(first):]), triggered
+		requireAsOnCPU(t.Context(), t, g, e)
+	})
+}
+
+func TestGPUWorksInPieces(t *testing.T) {
+	e := fromFile(t, "tpc/pbpb-small/zs4.tf.zst", referenceConfig(t, "pbpb-small"))
+	e.digits = true
+	for i := len(e.payloads) - 1; i > 0; i-- { // the first page of every seventh block is damaged
+		if data := e.payloads[i].Data; len(data) > zspage.Size && i%7 == 0 {
+			data[zspage.RDHSize] ^= 7
+		}
+	}
+	for _, reverse := range []bool{false, true} {
+		g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Memory: 16 << 20, Reverse: reverse}))
+		if requireAsOnCPU(t.Context(), t, g, e); g.Last.Pieces < 2*slots || g.Last.Settled < 2 {
+			t.Errorf("the work was %+v", g.Last)
+		}
+	}
+
+	finder := mustFinder(t, e.config)
+	err := e.run(t.Context(), finder, mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Memory: 2 << 20})), new(outcome))
+	if !errors.Is(err, gpu.ErrOutOfMemory) || !strings.Contains(err.Error(), "CRU 0") {
+		t.Errorf("with room for no region: %v", err)
+	}
+}
+
+func TestGPUStopsAtAnErrorAndRecovers(t *testing.T) {
+	g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{}))
+	e := fromPages(busyPages(t, 4, 20)...)
+	finder, full := mustFinder(t, e.config), errors.New("no memory")
+	out := Output{Clusters: func(int) (*tpcdata.Clusters, error) { return nil, full }}
+	if err := finder.RunOn(t.Context(), g, finder.Index(e.payloads, 0), out); !errors.Is(err, full) {
+		t.Errorf("without memory: %v", err)
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := e.run(cancelled, finder, g, new(outcome)); !errors.Is(err, context.Canceled) {
+		t.Errorf("cancelled: %v", err)
+	}
+	if err := e.run(t.Context(), mustFinder(t, Config{Settings: DefaultSettings()}), g, new(outcome)); !errors.Is(err, zs.ErrNoWiring) {
+		t.Errorf("without wiring: %v", err)
+	}
+	requireAsOnCPU(t.Context(), t, g, e)
+	requireAsOnCPU(t.Context(), t, g, fromPages())
+}
+
+func TestGPUExtremes(t *testing.T) {
+	g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Wave: 32}))
+	// Whole tiles have the most candidates that there can be, in the bins whose time is rounded most.
+	lattice, _ := fullestLines(140)
+	requireAsOnCPU(t.Context(), t, g, fromPages(rawtest.Encode(t, zsenc.Config{Format: 4, Wiring: simulatorWiring}, lattice)...))
+
+	// A damaged page in one sector changes the noisy pads in another, which takes a second pass.
+	settings, pages, damage := lastPageDecidesNoisyPads(t)
+	damage()
+	e := fromPages(pages...)
+	e.config.Settings = settings
+	if got := requireAsOnCPU(t.Context(), t, g, e); got.clusters.Len() != 0 {
+		t.Errorf("%d clusters on a noisy pad", got.clusters.Len())
+	}
+}
+
+func TestGPUBenchmarkTrial(t *testing.T) {
+	stage := Stage(DefaultSettings())
+	trial, err := stage.NewTrial(t.Context(), gpu.Small, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	attempt, err := trial.OnGPU(gputest.Load(t, stage, gputest.Config{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer attempt.Close()
+	if err := errors.Join(attempt.Run(t.Context()), attempt.Check()); err != nil || trial.Items < 50_000 {
+		t.Errorf("%d clusters: %v", trial.Items, err)
+	}
+	if attempt.Check() == nil {
+		t.Error("a check passes twice on one run")
+	}
 }

@@ -40,8 +40,7 @@ KERNEL(find_noisy_pads, BLOCK, Piece, a) {
 		Reach reach = a.reaches[i];
 		if (!reach.has_row(inRegion)) continue;
 		barrier();
-		for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32 line, u32 pad, u32 amplitude) {
-			i32 charge = charge_at(a, row, pad, amplitude);
+		for_each_charge(a, reach, inRegion, row.firstGain, stretch.start, stretch.end, [&](u32 line, u32 pad, i32 charge) {
 			if (charge > 0) atomic_or(&charged[line / 32][pad], 1u << line % 32);
 			if (saturation != 0 && charge >= saturation) atomic_or(&activities[pad].saturated, 1u);
 		});

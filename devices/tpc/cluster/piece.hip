@@ -20,7 +20,7 @@ constexpr u32 CRUS = 360, REGION_ROWS = 18, ROW_PADS = 138, LINKS = 20, CHANNELS
 constexpr i32 MARGIN = 8;
 // A tile has at most CELLS cells, and the narrowest row 66 pads.
 constexpr u32 MOST_LINES = 256;
-static_assert(CELLS / 68 <= MOST_LINES && CELLS % 32 == 0, "a line's number must fit a byte");
+static_assert(CELLS / 68 <= MOST_LINES && CELLS % 32 == 0, "unsupported size of a tile");
 constexpr i32 NEVER = 0x7FFFFFFF;
 
 enum Format : u32 { ROWS_10_BITS = 1, ROWS_12_BITS, LINK_BASED, DENSE };
@@ -59,7 +59,7 @@ struct Counts {
 };
 
 struct Tile {
-	u32 firstRecord, records; // one for each peak, in order; a rejected peak has no charges
+	u32 firstRecord, records; // one for each candidate, in order; it has no charges unless it is a cluster
 	Counts counts, first;
 	u32 sector, row;
 };
@@ -126,6 +126,13 @@ DEVICE struct cuts cuts_of(const Piece &a) {
 	        SETTING(VALLEY, a.cuts.valley),
 	        SETTING(VALLEY_FACTOR, a.cuts.valleyFactor),
 	        SETTING(SHIFT, a.cuts.shift)};
+}
+
+// for_each_index shares the numbers below a constant among the block's threads, without a loop.
+template <u32 count, class Visit> DEVICE void for_each_index(Visit visit) {
+	UNROLL for (u32 first = 0; first < count; first += BLOCK) {
+		if (first + BLOCK <= count || first + thread_id() < count) visit(first + thread_id());
+	}
 }
 
 DEVICE void report_fault(const Piece &a, u32 cru) { atomic_or(&a.status->faulty[cru], 1u); }

@@ -88,23 +88,31 @@ KERNEL(sort_samples, SORT_BLOCK, Piece, a) {
 // each in one thread of the block. The waves take the pages in turn.
 template <class Visit> DEVICE void for_each_sample(const Piece &a, const Reach &reach, u32 row, i32 start, i32 end, Visit visit) {
 	constexpr u32 LOADS = 4; // in flight in each thread
+	constexpr Sample FAR_AWAY = 1u << 31;
 	u32 lower = reach.end[0] - least(~reach.notFirst[0], reach.end[0]), upper = reach.end[1] - least(~reach.notFirst[1], reach.end[1]);
-	for (u32 i = wave_id(); i < lower + upper; i += BLOCK / WAVE) {
+	NO_UNROLL for (u32 i = wave_id(); i < lower + upper; i += BLOCK / WAVE) {
 		const Lists &lists = a.lists[i < lower ? ~reach.notFirst[0] + i : ~reach.notFirst[1] + (i - lower)];
-		u32 first = lists.rowStarts[row], last = lists.rowStarts[row + 1], offset = lists.baseBin - start;
+		u32 first = lists.rowStarts[row], last = lists.rowStarts[row + 1], offset = u32(lists.baseBin - start) << 20;
 		if ((lists.firstBin >= end) | (lists.lastBin < start)) continue;
-		for (u32 at = first + lane_id(); at < last; at += LOADS * WAVE) {
+		NO_UNROLL for (u32 at = first + lane_id(); at < last; at += LOADS * WAVE) {
+			const Sample *from = a.samples + at;
 			Sample samples[LOADS];
-			UNROLL for (u32 k = 0; k < LOADS; k++) samples[k] = a.samples[least(at + k * WAVE, last - 1)];
+			UNROLL for (u32 k = 0; k < LOADS; k++) samples[k] = at + k * WAVE < last ? from[k * WAVE] : FAR_AWAY;
 			UNROLL for (u32 k = 0; k < LOADS; k++) {
-				u32 line = (samples[k] >> 20) + offset;
-				if (at + k * WAVE < last && line < u32(end - start)) visit(line, samples[k] >> 12 & 0xFF, samples[k] & 0xFFF);
+				Sample moved = samples[k] + offset;
+				if (moved < u32(end - start) << 20) visit(moved >> 20, moved >> 12 & 0xFF, moved & 0xFFF);
 			}
 		}
 	}
 }
 
-DEVICE i32 charge_at(const Piece &a, const gpuRow &row, u32 pad, u32 amplitude) {
-	i32 charge = chargeOf(amplitude);
-	return a.gain ? calibrated(charge, a.gain[row.firstGain + pad]) : charge;
+// for_each_charge passes the charge instead of the amplitude.
+template <class Visit>
+DEVICE void for_each_charge(const Piece &a, const Reach &reach, u32 row, u32 firstGain, i32 start, i32 end, Visit visit) {
+	if (a.gain) {
+		const f32 *gain = a.gain + firstGain;
+		for_each_sample(a, reach, row, start, end, [&](u32 line, u32 pad, u32 amplitude) { visit(line, pad, calibrated(chargeOf(amplitude), gain[pad])); });
+	} else {
+		for_each_sample(a, reach, row, start, end, [&](u32 line, u32 pad, u32 amplitude) { visit(line, pad, chargeOf(amplitude)); });
+	}
 }
