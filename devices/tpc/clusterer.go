@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
+	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
 	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
@@ -13,6 +14,7 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/gpu"
 )
 
 // Clusterer returns the definition of tpc-clusterer.
@@ -35,8 +37,11 @@ type clusterer struct {
 	Plain  bool   `option:"plain" default:"false" help:"Use no vector instructions. The result is the same."`
 	readout
 	cluster.Settings
+	accel.Options
 
 	*clustering
+	gpu   *accel.GPU
+	onGPU *cluster.GPU
 }
 
 // clustering is the finder with what it was made from. It outlasts runs, and changes only when conditions do.
@@ -62,7 +67,7 @@ func (c *clusterer) Declare() (err error) {
 	return err
 }
 
-func (c *clusterer) Configure(_ context.Context, setup *dpl.Setup) (err error) {
+func (c *clusterer) Configure(ctx context.Context, setup *dpl.Setup) (err error) {
 	config := c.config
 	config.Threads = setup.Threads
 	if c.Gain != "" {
@@ -70,8 +75,17 @@ func (c *clusterer) Configure(_ context.Context, setup *dpl.Setup) (err error) {
 			return fmt.Errorf("option gain: %w", err)
 		}
 	}
-	return c.use(config)
+	if err := c.use(config); err != nil {
+		return err
+	}
+	c.gpu, err = c.Open(ctx, setup, cluster.Stage(c.Settings), func(module *gpu.Module) (err error) {
+		c.onGPU, err = cluster.NewGPU(module)
+		return err
+	})
+	return err
 }
+
+func (c *clusterer) Close() error { return c.gpu.Close() }
 
 // use makes the finder.
 func (c *clusterer) use(config cluster.Config) (err error) {
@@ -141,7 +155,8 @@ func (c *clusterer) Process(ctx context.Context, tf *dpl.Timeframe) error {
 			return err
 		}
 	}
-	if err := c.finder.Run(ctx, index, out); err != nil {
+	onGPU := func() error { return c.finder.RunOn(ctx, c.onGPU, index, out) }
+	if err := c.gpu.Process(tf, onGPU, func() error { return c.finder.Run(ctx, index, out) }); err != nil {
 		return err
 	}
 	tf.Count("clusters", int64(found))

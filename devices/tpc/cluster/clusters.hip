@@ -142,7 +142,7 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 	SHARED Plane plane;
 	SHARED Ranking ranking;
 	SHARED u16 candidates[CELLS / 4]; // their cells, in order
-	SHARED struct { u32 repeated, digits, firstRecord, clusters; } shared;
+	SHARED struct { Tile tile; u32 tileIndex, rowIndex, repeated; } shared; // also spares registers
 
 	u32 stretchIndex = block_id() / REGION_ROWS, inRegion = block_id() % REGION_ROWS;
 	gpuStretch stretch = a.stretches[stretchIndex];
@@ -155,7 +155,7 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 
 	plane.clear();
 	ranking.clear();
-	if (thread_id() == 0) shared = {};
+	if (thread_id() == 0) shared = {{0, 0, {}, {}, row.sector, row.row}, gpuRow_tile(&row, stretchIndex), rowIndex, 0};
 	if (SETTING(NOISY_PADS, true)) {
 		for_each_index<ROW_PADS + 2>([&](u32 i) {
 			plane.noisy[i] = i - 1 < row.pads && a.noisyBefore[rowIndex * ROW_PADS + i - 1] >= u32(NEVER - stretch.start) ? 0xFFFF : 0;
@@ -178,7 +178,7 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 		u32 at = gpuRow_cell(&row, line + 1, pad);
 		if (plane.is_candidate(at, pad, stride, c.peak)) ranking.add(at);
 	});
-	if (a.wantsDigits) for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32, u32, u32) { atomic_add(&shared.digits, 1u); });
+	if (a.wantsDigits) for_each_sample(a, reach, inRegion, stretch.start, stretch.end, [&](u32, u32, u32) { atomic_add(&shared.tile.counts.digits, 1u); });
 	barrier();
 
 	ranking.number([&](u32 at, u32 rank) {
@@ -196,7 +196,10 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 		if (plane.is_peak(at, stride, c)) plane.vote(at, gpuRow_pad(&row, at), stride, c.gate);
 		else candidates[i] = NO_PEAK;
 	}
-	if (thread_id() == BLOCK - 1) shared.firstRecord = firstRecord;
+	if (thread_id() == BLOCK - 1) {
+		shared.tile.firstRecord = firstRecord;
+		shared.tile.records = end - first;
+	}
 	barrier();
 
 	NO_UNROLL for (u32 i = first + thread_id(); i < end; i += BLOCK) {
@@ -206,14 +209,15 @@ KERNEL(find_clusters, BLOCK, Piece, a) {
 			u16 place = placeOf(0, gpuRow_pad(&row, at), row.pads);
 			found = measure(plane.sum(at, stride, c.gate), place, firstBin + gpuRow_line(&row, at), charge_of(plane.cells[at]), &c);
 		}
-		a.records[shared.firstRecord + (i - first)] = found;
-		if (found.charges != 0) atomic_add(&shared.clusters, 1u);
+		a.records[shared.tile.firstRecord + (i - first)] = found;
+		if (found.charges != 0) atomic_add(&shared.tile.counts.clusters, 1u);
 	}
 	barrier();
 
 	if (thread_id() == 0) {
-		a.tiles[gpuRow_tile(&row, stretchIndex)] = {shared.firstRecord, end - first, {shared.clusters, shared.digits}, {}, row.sector, row.row};
-		if (shared.clusters > 0) atomic_add(&a.rowCounts[rowIndex].clusters, shared.clusters);
-		if (shared.digits > 0) atomic_add(&a.rowCounts[rowIndex].digits, shared.digits);
+		Counts counts = shared.tile.counts, &inRow = a.rowCounts[shared.rowIndex];
+		a.tiles[shared.tileIndex] = shared.tile;
+		if (counts.clusters > 0) atomic_add(&inRow.clusters, counts.clusters);
+		if (counts.digits > 0) atomic_add(&inRow.digits, counts.digits);
 	}
 }

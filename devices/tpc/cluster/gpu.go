@@ -1,10 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
-	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
@@ -99,15 +99,21 @@ func (f *Finder) RunOn(ctx context.Context, g *GPU, index *zs.Index, out Output)
 		pass := gpuPass{GPU: g, finder: f, out: out, planner: planner{
 			settings: &f.settings, index: index, examined: examined, cells: g.module.Variant.Values["CELLS"],
 		}}
-		err := pass.run(ctx)
-		for i := range g.slots {
-			if failure := g.slots[i].stream.Sync(); !errors.Is(err, failure) {
-				err = errors.Join(err, failure)
-			}
-			g.slots[i].piece.reset(0)
-		}
-		return err
+		return g.drain(pass.run(ctx))
 	})
+}
+
+// drain waits until the GPU has let go of the timeframe. It adds the GPU's first fault to an error of the host.
+func (g *GPU) drain(err error) error {
+	var fault error
+	for i := range g.slots {
+		fault = cmp.Or(fault, g.slots[i].stream.Sync())
+		g.slots[i].piece.reset(0)
+	}
+	if _, known := errors.AsType[*gpu.Error](err); known || fault == nil || errors.Is(err, fault) {
+		return err
+	}
+	return errors.Join(err, fault)
 }
 
 // uploadTables gives the GPU the finder's wiring and gain, unless it has them.
@@ -139,7 +145,7 @@ func uploadTable[T any](g *GPU, buffer *gpu.Buffer, table []T) error {
 
 // wiringTable returns the row in its region and the pad of each channel, by region and link.
 func wiringTable(wiring *geometry.Wiring) [][geometry.MaxLinks][geometry.StreamChannels]uint16 {
-	table := slices.Repeat([][geometry.MaxLinks][geometry.StreamChannels]uint16{{}}, geometry.Regions)
+	table := make([][geometry.MaxLinks][geometry.StreamChannels]uint16, geometry.Regions)
 	for region := range table {
 		firstRow, _ := geometry.RegionRows(region)
 		for link := range geometry.Links(region) {

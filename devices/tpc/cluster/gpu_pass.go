@@ -144,6 +144,9 @@ func (p *gpuPass) finish(ctx context.Context) error {
 	if status.faulty != [geometry.CRUs]uint32{} {
 		return p.settle(ctx)
 	}
+	if most := max(status.clusters, status.digits); int(most) > s.piece.samples {
+		return miscomputed("it makes %d rows of %d samples", most, s.piece.samples)
+	}
 	p.delivered++
 
 	clusters, err := p.out.Clusters(p.clusters + int(status.clusters))
@@ -168,6 +171,12 @@ func (p *gpuPass) finish(ctx context.Context) error {
 	return nil
 }
 
+// miscomputed blames the GPU, so that a device can turn to the CPU.
+func miscomputed(format string, args ...any) error {
+	const unknownError = 999 // in HIP and CUDA
+	return &gpu.Error{Call: "clustering on the GPU", Code: unknownError, Name: fmt.Sprintf(format, args...)}
+}
+
 // settle lets the CPU find the faults of the pieces in work, and takes those pieces back.
 func (p *gpuPass) settle(ctx context.Context) error {
 	faulty := make(chan int, geometry.CRUs)
@@ -182,7 +191,7 @@ func (p *gpuPass) settle(ctx context.Context) error {
 				continue
 			}
 			if p.settled[cru] {
-				return fmt.Errorf("the GPU refuses a page of CRU %d that the CPU accepts", cru)
+				return miscomputed("it refuses a page of CRU %d that the CPU accepts", cru)
 			}
 			p.settled[cru] = true
 			faulty <- cru

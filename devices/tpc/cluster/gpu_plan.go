@@ -47,7 +47,7 @@ func (p *piece) reset(firstCRU int) {
 // shares its copy, along with the padding or foreign pages between them.
 func (p *piece) place(page []byte) int {
 	const (
-		mostGap   = 2 * zspage.Size
+		mostGap   = 64 << 10 // takes about as long as starting another copy
 		alignment = 256
 	)
 	start := int(uintptr(unsafe.Pointer(unsafe.SliceData(page))) - uintptr(unsafe.Pointer(unsafe.SliceData(p.open.data))))

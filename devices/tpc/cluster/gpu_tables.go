@@ -1,3 +1,4 @@
+//nolint:unused // only the kernels call most of the methods
 package cluster
 
 import "github.com/driftline-dpl/driftline/devices/tpc/geometry"

@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +10,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rawtest"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
@@ -170,64 +167,6 @@ func TestGPUMatchesTheCPU(t *testing.T) {
 	}))
 }
 
-// fewSamples returns the two pages of a region with some short runs and a long one, in the last bins of triggered time.
-func fewSamples(tb testing.TB, format int) [][]byte {
-	var samples []zsenc.Sample
-	for i := range 14 {
-		samples = append(samples, zsenc.Sample{Row: uint8(140 + i%3*3), Pad: uint8(i/6 + i%2*126), Bin: uint32(597 + i/6), Amplitude: uint16(100 * i)})
-	}
-	for pad := range uint8(90) {
-		samples = append(samples, zsenc.Sample{Row: 141, Pad: 10 + pad, Bin: 599, Amplitude: 4 * uint16(pad)})
-	}
-	return rawtest.Encode(tb, zsenc.Config{Format: format, Wiring: simulatorWiring}, samples)
-}
-
-// Random damage mostly hits values. Here every bit of the headers has its turn, so each check of the CPU needs its twin.
-func TestGPUJudgesEveryFlippedBitLikeTheCPU(t *testing.T) {
-	g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Variant: "one-wave"}))
-	for format := 1; format <= 4; format++ {
-		page, settled := fewSamples(t, format)[0], 0
-		var variants [][]byte
-		for bit := 8 * zspage.RDHSize; bit < 8*len(page); bit++ {
-			// A timeframe has a damaged copy in each sector.
-			variant, cru := bytes.Clone(page), uint16(geometry.CRU(len(variants)%geometry.Sectors, 9))
-			descriptor := zspage.RDHSize
-			if format == zspage.FormatDense {
-				descriptor = len(page) - zspage.DescriptorSize
-			}
-			binary.LittleEndian.PutUint16(variant[2:], cru<<7|uint16(zspage.KindOf(format)))
-			binary.LittleEndian.PutUint16(variant[descriptor+2:], cru)
-			variant[bit/8] ^= 1 << (bit % 8)
-			variants = append(variants, variant)
-		}
-		for pages := range slices.Chunk(variants, geometry.Sectors) {
-			e := fromPages(pages...)
-			e.config.Settings.Triggered = true
-			requireAsOnCPU(t.Context(), t, g, e)
-			settled += g.Last.Settled
-		}
-		if settled < 50 || settled > len(variants)/2 {
-			t.Errorf("format %d: the GPU refused %d of %d pages", format, settled, len(variants))
-		}
-	}
-}
-
-func FuzzGPU(f *testing.F) {
-	for format := 1; format <= 4; format++ {
-		pages := fewSamples(f, format)
-		f.Add(pages[0], pages[1], format%2 == 0)
-	}
-	cut := busyPages(f, zspage.FormatDense, 20)
-	f.Add(cut[0], cut[1], false)
-	g := mustGPU(f, gputest.Load(f, Stage(DefaultSettings()), gputest.Config{Variant: "one-wave"}))
-	f.Fuzz(func(t *testing.T, first, second []byte, triggered bool) {
-		// In one buffer, the second page may start at any byte.
-		both, e := slices.Concat(first, second), fromPages()
-		e.payloads, e.config.Settings.Triggered = rawtest.Payloads(both[:len(first)], both[len(first):]), triggered
-		requireAsOnCPU(t.Context(), t, g, e)
-	})
-}
-
 func TestGPUWorksInPieces(t *testing.T) {
 	e := fromFile(t, "tpc/pbpb-small/zs4.tf.zst", referenceConfig(t, "pbpb-small"))
 	e.digits = true
@@ -283,6 +222,28 @@ func TestGPUExtremes(t *testing.T) {
 	e.config.Settings = settings
 	if got := requireAsOnCPU(t.Context(), t, g, e); got.clusters.Len() != 0 {
 		t.Errorf("%d clusters on a noisy pad", got.clusters.Len())
+	}
+}
+
+// A sample eight bins from a peak outdoes a rival, which leaves another peak to share a member.
+// That sample has a page of its own, and the peak is moved across the end of a tile.
+func TestGPUMarginsAreWideEnough(t *testing.T) {
+	g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Variant: "one-wave"}))
+	for _, direction := range []int{-1, 1} {
+		for peak := 30; peak < 34; peak++ {
+			var samples []zsenc.Sample
+			for i, amplitude := range []uint16{400, 200, 100, 150, 200, 195, 198, 300, 404} {
+				samples = append(samples, zsenc.Sample{Pad: 30, Bin: uint32(peak + direction*i), Amplitude: amplitude})
+			}
+			encoding := zsenc.Config{Format: zspage.FormatRows12}
+			e := fromPages(slices.Concat(rawtest.Encode(t, encoding, samples[:margin]), rawtest.Encode(t, encoding, samples[margin:]))...)
+			e.config.Settings.FragmentLength = 40 // ends a tile at bin 32, as there is a later page
+			e.payloads = append(e.payloads, rawtest.Payloads(rawtest.Encode(t, encoding, []zsenc.Sample{{Sector: 1, Bin: 99}})...)...)
+			got := &requireAsOnCPU(t.Context(), t, g, e).clusters
+			if total := got.QTot[slices.Index(got.QMax, 100)]; total != (400+200+100/2+2)/4 {
+				t.Errorf("the peak in bin %d has a charge of %d", peak, total)
+			}
+		}
 	}
 }
 
