@@ -44,7 +44,14 @@ func TestKernelsCompile(t *testing.T) {
 	gputest.CheckProgram(t, DecodeStage(DecodeSettings{TimeShift: 7.7}))
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds on the stand-in")
+	}
+}
+
 func TestGPUDecodesO2sColumns(t *testing.T) {
+	skipIfShort(t)
 	gputest.Each(t, plainStage, func(t *testing.T, module *gpu.Module) {
 		g := openDecoder(t, module, DecodeSettings{}) // one for all sizes, as in a run
 		for _, c := range referenceCases() {
@@ -60,6 +67,7 @@ func TestGPUDecodesO2sColumns(t *testing.T) {
 
 // TestFullSizePbPb ties the CPU's clusters to O2's. This timeframe is large enough for slabs.
 func TestGPUDecodesPbPb(t *testing.T) {
+	skipIfShort(t)
 	columns, standIn := pbpb(t), gputest.New(t, gputest.Config{})
 	module, err := standIn.Open(t, gpu.HIP, gpu.Config{}).Load(t.Context(), plainStage, "")
 	cctest.Check(t, err)
@@ -150,6 +158,7 @@ func wildLikeCPU(t *testing.T, g *GPUDecoder, firstSeed, seeds uint64) {
 }
 
 func TestGPUAgreesOnWildColumns(t *testing.T) {
+	skipIfShort(t)
 	variants, err := program.Variants("")
 	cctest.Check(t, err)
 	for i, variant := range variants {
