@@ -2,6 +2,7 @@ package ccdb
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/md5"
 	"encoding/hex"
@@ -138,7 +139,8 @@ func (c *Client) receive(response *http.Response, answer *Answer, restart func()
 	if err := c.checkSize(size); err != nil {
 		return err
 	}
-	return compareSums(sum, answer.MD5)
+	stated, _ := checksumOf(response.Header) // it counts only if the lookup gave none
+	return compareSums(sum, cmp.Or(answer.MD5, stated))
 }
 
 // Checksum reads a body, and returns its size and its MD5 as an [Object] has them.

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -70,6 +71,9 @@ type source struct {
 func Open(base string, config Config) (*Client, error) {
 	config.Patience, config.Timeout = cmp.Or(config.Patience, DefaultPatience), cmp.Or(config.Timeout, DefaultTimeout)
 	config.MaxBytes = cmp.Or(config.MaxBytes, DefaultMaxBytes)
+	if regexp.MustCompile(`://[^/]*@`).MatchString(base) {
+		return nil, errors.New("a CCDB address must not hold a user or password, since it goes into logs and files; use a token or a certificate")
+	}
 	c := &Client{config: config}
 	names := strings.FieldsFunc(base, func(r rune) bool { return r == ',' || r == ';' })
 	if info, err := os.Stat(base); err == nil && info.IsDir() {
@@ -101,9 +105,6 @@ func parseSource(name string) (*source, error) {
 	}
 	if strings.EqualFold(scheme, "file") {
 		return openFolder(rest)
-	}
-	if host, _, _ := strings.Cut(rest, "/"); strings.Contains(host, "@") {
-		return nil, errors.New("a CCDB address must not hold a user or password, since it goes into logs and files; use a token or a certificate")
 	}
 	address, err := url.Parse(strings.TrimRight(name, "/"))
 	if err != nil {

@@ -47,15 +47,8 @@ func objectOf(path string, header http.Header) (Object, error) {
 		return object, err
 	}
 	object.Created, object.InitialUntil = number(header, "Created"), number(header, "InitialValidityLimit")
-	if text := header.Get("Content-MD5"); text != "" {
-		sum, err := hex.DecodeString(text)
-		if err != nil {
-			sum, err = base64.StdEncoding.DecodeString(text)
-		}
-		if err != nil || len(sum) != md5.Size {
-			return object, fmt.Errorf("the answer's Content-MD5 %.100q is no checksum", text)
-		}
-		object.MD5 = hex.EncodeToString(sum)
+	if object.MD5, err = checksumOf(header); err != nil {
+		return object, err
 	}
 	if _, parameters, err := mime.ParseMediaType(header.Get("Content-Disposition")); err == nil && isText(parameters["filename"]) {
 		object.FileName = parameters["filename"]
@@ -66,6 +59,19 @@ func objectOf(path string, header http.Header) (Object, error) {
 		}
 	}
 	return object, nil
+}
+
+// checksumOf reads Content-MD5, which CCDB gives in hex, and other servers of replicas in base64. It may be missing.
+func checksumOf(header http.Header) (string, error) {
+	text := header.Get("Content-MD5")
+	sum, err := hex.DecodeString(text)
+	if err != nil {
+		sum, err = base64.StdEncoding.DecodeString(text)
+	}
+	if err != nil || text != "" && len(sum) != md5.Size {
+		return "", fmt.Errorf("the answer's Content-MD5 %.100q is no checksum", text)
+	}
+	return hex.EncodeToString(sum), nil
 }
 
 func validityOf(header http.Header) (from, until int64, err error) {

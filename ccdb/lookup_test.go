@@ -89,3 +89,10 @@ func TestLookupOutlastsAnOutageAndSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

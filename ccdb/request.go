@@ -227,7 +227,7 @@ type watchedBody struct {
 func (b watchedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.watch.moved.Store(int64(time.Since(b.watch.start)))
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = transportError(b.ctx, err)
 	}
 	return n, err

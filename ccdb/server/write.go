@@ -119,7 +119,7 @@ func (s *Server) receive(r *http.Request, object *ccdb.Object) (received string,
 	if sent := part.Header.Get("Content-MD5"); len(sent) == len(object.MD5) && !strings.EqualFold(sent, object.MD5) {
 		return received, fmt.Errorf("the part's MD5 is %s, but its header says %q", object.MD5, sent)
 	}
-	if _, err := form.NextRawPart(); err != io.EOF { //nolint:errorlint // a wrapped EOF is a form that is cut off
+	if _, err := form.NextRawPart(); err != io.EOF { // a wrapped EOF is a form that is cut off
 		return received, cmp.Or(err, errors.New("it has several"))
 	}
 	return received, nil

@@ -159,7 +159,7 @@ func (e *Entry) send(ctx context.Context, client *ccdb.Client) error {
 	return os.Remove(e.stem + bodySuffix)
 }
 
-// KeyAdjustable, with the value "true", marks an object whose validity ends where that of the next one so marked starts.
+// KeyAdjustable with the value "true" marks an object whose validity ends where that of the next one so marked starts.
 const KeyAdjustable = "adjustableEOV"
 
 func (e *Entry) endPredecessor(ctx context.Context, client *ccdb.Client) error {
