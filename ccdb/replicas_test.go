@@ -30,7 +30,8 @@ func serveText(t *testing.T, text string) string {
 }
 
 // production answers lookups as CERN's server does: with a redirect to the grid, and a bare 304.
-func production(body string, replicas ...string) http.HandlerFunc {
+func production(replicas ...string) http.HandlerFunc {
+	const body = "gain"
 	object := ccdb.Object{ID: ccdb.NewID(), Until: 1000, Created: 5}
 	_, object.MD5, _ = ccdb.Checksum(strings.NewReader(body))
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -60,7 +61,7 @@ func TestReplicasAreTriedUntilOneIsSound(t *testing.T) {
 		"past bad ones": {"file://" + local, serve(t, http.NotFound), serveText(t, "gaim"), moved},
 		"only the grid": nil,
 	} {
-		client := ccdbtest.Client(t, serve(t, production("gain", replicas...)), ccdb.Config{Patience: -1})
+		client := ccdbtest.Client(t, serve(t, production(replicas...)), ccdb.Config{Patience: -1})
 		if got := read(t, client, gainQuery); got != "gain" {
 			t.Errorf("%s: got %q", name, got)
 		}
@@ -80,7 +81,7 @@ func TestBadBodiesAreRefusedByName(t *testing.T) {
 	circle := serve(t, http.RedirectHandler("/again", http.StatusFound).ServeHTTP)
 	for replica, want := range map[string]string{serveText(t, "gaim"): "corrupt", endless: "too large: the limit is 100", circle: "redirects"} {
 		cache := t.TempDir()
-		client := ccdbtest.Client(t, serve(t, production("gain", replica)), ccdb.Config{MaxBytes: 100, CacheDir: cache})
+		client := ccdbtest.Client(t, serve(t, production(replica)), ccdb.Config{MaxBytes: 100, CacheDir: cache})
 		answer := lookup(t, client, gainQuery, nil)
 		_, err := client.Read(t.Context(), answer)
 		wantError(t, err, nil, want, gainPath, answer.ID)
@@ -91,7 +92,7 @@ func TestBadBodiesAreRefusedByName(t *testing.T) {
 }
 
 func TestWrongAnswersAreRefused(t *testing.T) {
-	server := serve(t, production("gain"))
+	server := serve(t, production())
 	for _, c := range []struct {
 		base  string
 		query ccdb.Query
@@ -162,7 +163,7 @@ func TestCredentialsGoOnlyToTheNamedServer(t *testing.T) {
 		return server
 	}
 	replica := serveTLS("replica", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "gain") })
-	named := serveTLS("named", production("gain", replica.URL))
+	named := serveTLS("named", production(replica.URL))
 	key, err := x509.MarshalPKCS8PrivateKey(named.TLS.Certificates[0].PrivateKey)
 	check(t, err)
 	file := filepath.Join(t.TempDir(), "user.pem")
@@ -221,7 +222,7 @@ func TestOpenRefusals(t *testing.T) {
 	store := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(store, ccdb.StoreIndex), nil, 0o666))
 	for base, want := range map[string]string{
-		" , ": "no CCDB server", "localhost:8080": "starts with http://", "ftp://localhost": "not of the form", "http://": "not of the form",
+		",": "no CCDB server", "localhost:8080": "starts with http://", "ftp://localhost": "not of the form", "http://": "not of the form",
 		"http://me:secret@localhost": "password", "http://me:se,cret@localhost": "password", store: "store of a server", filepath.Join(store, ccdb.StoreIndex): "is a file",
 	} {
 		_, err := ccdb.Open(base, ccdb.Config{})

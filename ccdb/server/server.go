@@ -57,6 +57,7 @@ func Open(config Config) (s *Server, err error) {
 		return nil, errors.New("the server needs a folder")
 	}
 	config.MaxBytes, config.Timeout = cmp.Or(config.MaxBytes, ccdb.DefaultMaxBytes), cmp.Or(config.Timeout, ccdb.DefaultTimeout)
+	config.MaxBytes = min(config.MaxBytes, 1<<60) // leaves room for sums
 	config.Log = cmp.Or(config.Log, slog.Default())
 	s = &Server{config: config}
 	if config.Upstream != "" {

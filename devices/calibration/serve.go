@@ -18,6 +18,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/server"
+	"github.com/driftline-dpl/driftline/internal/bytesize"
 )
 
 const tokenName = "write-token"
@@ -27,14 +28,14 @@ type serveCommand struct {
 	Listen     string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"HOST:PORT, by default 127.0.0.1:8080. Without a host it is loopback, and port 0 takes any that is free."`
 	AllowWrite []network     `placeholder:"CIDR" help:"Let programs at these addresses write without the token."`
 	TokenFile  string        `placeholder:"FILE" help:"A file with the token for writing. By default DIR/write-token, which is made at the first start."`
-	MaxSize    size          `default:"2GiB" help:"The largest object."`
+	MaxSize    bytesize.Size `default:"2GiB" help:"The largest object."`
 	Timeout    time.Duration `default:"30s" help:"How long a client may take over its headers, and over each 256 KiB of a body."`
 	TLSCert    string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
 	TLSKey     string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"Its key."`
 
 	Upstream    string        `group:"Proxy" placeholder:"URL" help:"Be a caching proxy of this server, or list of servers."`
 	MaxAge      time.Duration `group:"Proxy" default:"0s" help:"Repeat an answer for this long without asking the upstream whether it still holds."`
-	CacheSize   size          `group:"Proxy" default:"16GiB" help:"The bound on the cache."`
+	CacheSize   bytesize.Size `group:"Proxy" default:"16GiB" help:"The bound on the cache."`
 	Credentials `embed:"" group:"Proxy"`
 }
 

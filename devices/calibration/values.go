@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/driftline-dpl/driftline/ccdb"
 )
 
@@ -45,18 +43,6 @@ func (i instant) String() string {
 		return at.Format("2006-01-02T15:04:05.999Z")
 	}
 	return strconv.FormatInt(int64(i), 10)
-}
-
-// size is a number of bytes with an optional unit.
-type size int64
-
-func (s *size) UnmarshalText(text []byte) error {
-	bytes, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
-	if err != nil || bytes == 0 || bytes > 1<<60 {
-		return fmt.Errorf("%.100q is not a size such as 512MiB or 8GB", text)
-	}
-	*s = size(bytes)
-	return nil
 }
 
 // network is an address, or a range of them in CIDR notation.

@@ -1,5 +1,7 @@
 package gainfit
 
+import "math"
+
 // contrast is a mean, or a difference of two, as each sample gives it.
 type contrast [2]estimate
 
@@ -36,10 +38,12 @@ func denoise(contrasts []contrast) []float64 {
 		weight += 1 / both.spread
 	}
 	values := make([]float64, len(contrasts))
-	if total <= noise {
+	// Without any signal, total/noise scatters about 1 by 2/√n. An excess counts from twice that.
+	chance := float64(noise * (1 + 4/math.Sqrt(float64(len(contrasts)))))
+	if !(total > chance) {
 		return values
 	}
-	signal, noise := (total-noise)/weight, noise/float64(len(contrasts))
+	signal, noise := (total-chance)/weight, noise/float64(len(contrasts))
 	for i, c := range contrasts {
 		both := c.combined()
 		values[i] = both.value * signal / (signal + float64(noise*both.spread))
