@@ -41,6 +41,8 @@ type Device struct {
 	selector uintptr
 	stall    atomic.Pointer[StallError]
 	pins     pins
+	// trials counts those under way. Their new memory is spoilt, as it may hold an earlier one's right result.
+	trials atomic.Int32
 
 	lock sync.Mutex
 	// releases has, for each thing that is open, the call that frees it.
@@ -50,7 +52,7 @@ type Device struct {
 	streams   map[*Stream]bool
 	modules   map[*Module]bool
 	// kernelTimes is nil unless kernels are being timed.
-	kernelTimes map[string]time.Duration
+	kernelTimes KernelTimes
 }
 
 // Open opens a card that [List] returned.
@@ -147,9 +149,20 @@ func (d *Device) release(handle uintptr) {
 	}
 }
 
+// KernelTimes has the GPU's time in each kernel.
+type KernelTimes map[string]time.Duration
+
+// Sum counts kernels that ran side by side twice.
+func (k KernelTimes) Sum() (sum time.Duration) {
+	for _, took := range k {
+		sum += took
+	}
+	return sum
+}
+
 // TimeKernels runs work, and returns the GPU's time in each kernel whose stream was synchronised.
-func (d *Device) TimeKernels(work func() error) (map[string]time.Duration, error) {
-	times := map[string]time.Duration{}
+func (d *Device) TimeKernels(work func() error) (KernelTimes, error) {
+	times := KernelTimes{}
 	d.lock.Lock()
 	d.kernelTimes = times
 	d.lock.Unlock()

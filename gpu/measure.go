@@ -19,6 +19,8 @@ type Timing struct {
 // Measure times a trial for about that long. Its host memory is pinned, as the pool is in a workflow.
 func (m *Module) Measure(ctx context.Context, trial *Trial, duration time.Duration) (Timing, error) {
 	d := m.Device
+	d.trials.Add(1)
+	defer d.trials.Add(-1)
 	attempt, err := trial.OnGPU(m)
 	if err != nil {
 		return Timing{}, err
@@ -41,11 +43,10 @@ func (m *Module) Measure(ctx context.Context, trial *Trial, duration time.Durati
 		if err != nil {
 			return Timing{}, err
 		}
-		var sum time.Duration
 		for kernel, took := range times {
-			timing.ByKernel[kernel], sum = append(timing.ByKernel[kernel], took), sum+took
+			timing.ByKernel[kernel] = append(timing.ByKernel[kernel], took)
 		}
-		timing.Kernels = append(timing.Kernels, sum)
+		timing.Kernels = append(timing.Kernels, times.Sum())
 	}
 	return timing, nil
 }

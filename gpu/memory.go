@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -50,9 +51,14 @@ func (d *Device) Alloc(size int) (Buffer, error) {
 		return Buffer{}, err
 	}
 	d.lock.Lock()
-	defer d.lock.Unlock()
 	d.buffers[Ptr(address)] = size
-	return Buffer{Ptr(address), size}, nil
+	d.lock.Unlock()
+	if d.trials.Load() > 0 {
+		err = d.do(func() error {
+			return cmp.Or(d.rt.Do(d.rt.FillNow, address, 0xA5, uintptr(size)), d.rt.Do(d.rt.DeviceSync))
+		})
+	}
+	return Buffer{Ptr(address), size}, err
 }
 
 func (d *Device) charge(size int) (fits bool) {

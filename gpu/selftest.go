@@ -75,6 +75,8 @@ func (m *Module) compare(ctx context.Context, stage Stage) error {
 }
 
 func (m *Module) try(ctx context.Context, trial *Trial) error {
+	m.Device.trials.Add(1)
+	defer m.Device.trials.Add(-1)
 	attempt, err := trial.OnGPU(m)
 	if err != nil {
 		return err

@@ -21,6 +21,8 @@ type Tuning struct {
 	Seed uint64
 	// Limit bounds the search, from when the trial is made. The best so far then wins.
 	Limit time.Duration
+	// Each is about how long a candidate is timed, if the limit allows.
+	Each time.Duration
 }
 
 // Candidate is a variant that tuning has tried.
@@ -33,9 +35,6 @@ type Candidate struct {
 
 // ErrNotTried marks a candidate that the time limit left no room for.
 var ErrNotTried = errors.New("not tried within the time limit")
-
-// mostTimePerCandidate is ample for a steady median.
-const mostTimePerCandidate = 2 * time.Second
 
 // Tune checks and times the variants that the card may use. It stores the one with the least time in
 // kernels, and returns it. [Device.Prepare] then takes that for every card of the same model.
@@ -62,7 +61,7 @@ func (d *Device) Tune(ctx context.Context, stage Stage, tuning Tuning, report fu
 	var firstErr error
 	for _, variant := range variants {
 		c := Candidate{Variant: variant.Name}
-		c.Timing, c.Err = d.examine(limited, stage, variant, quick, trial, min(mostTimePerCandidate, tuning.Limit/time.Duration(2*len(variants))))
+		c.Timing, c.Err = d.examine(limited, stage, variant, quick, trial, min(tuning.Each, tuning.Limit/time.Duration(2*len(variants))))
 		if ctx.Err() != nil {
 			return "", ctx.Err()
 		}

@@ -160,12 +160,13 @@ func (c *selftestCommand) Run() error {
 					_, row = c.Selection.selfTest(ctx, device, stage)
 					return row.Err
 				})
-				if ctx.Err() != nil {
+				switch {
+				case ctx.Err() != nil:
 					return ctx.Err()
-				} else if err != nil {
+				case err != nil:
 					failures++
 					fmt.Printf("FAILED  %v\n", err)
-				} else {
+				default:
 					fmt.Printf("passed  %s on %s\n", row.Stage, row.On)
 				}
 			}
@@ -179,6 +180,7 @@ func (c *selftestCommand) Run() error {
 
 type tuneCommand struct {
 	Limit     time.Duration `default:"1m" help:"The longest search for one stage and model."`
+	Time      time.Duration `default:"2s" help:"About how long to time each variant."`
 	Size      gpu.Size      `default:"large" enum:"quick,small,large,full" help:"The input: one of ${enum}."`
 	Seed      uint64        `default:"1" help:"The same seed gives the same input, and tries the variants in the same order."`
 	Selection selection     `embed:""`
@@ -201,7 +203,7 @@ func (c *tuneCommand) Run() error {
 
 func (c *tuneCommand) tune(ctx context.Context, device *gpu.Device, stage gpu.Stage) error {
 	fmt.Printf("%s on %v\n", stage.Program.Name(), device.Info)
-	best, err := device.Tune(ctx, stage, gpu.Tuning{Size: c.Size, Seed: c.Seed, Limit: c.Limit}, func(candidate gpu.Candidate) {
+	best, err := device.Tune(ctx, stage, gpu.Tuning{Size: c.Size, Seed: c.Seed, Limit: c.Limit, Each: c.Time}, func(candidate gpu.Candidate) {
 		switch timing := candidate.Timing; {
 		case errors.Is(candidate.Err, gpu.ErrNotTried):
 			fmt.Printf("  %-16s %v\n", candidate.Variant, candidate.Err)

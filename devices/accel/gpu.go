@@ -79,7 +79,7 @@ func (g *GPU) Process(tf *dpl.Timeframe, onGPU, onCPU func() error) error {
 		return onCPU()
 	}
 	card := g.device.Info
-	err := onGPU()
+	times, err := g.device.TimeKernels(onGPU)
 	_, broken := errors.AsType[*gpu.Error](err)
 	if broken && g.optional {
 		// Nothing that is queued may write to the outputs from now on.
@@ -96,6 +96,7 @@ func (g *GPU) Process(tf *dpl.Timeframe, onGPU, onCPU func() error) error {
 	case g.optional && errors.Is(err, gpu.ErrOutOfMemory):
 		slog.Warn("using the CPU for one timeframe", "timeframe", tf.Number, "cause", err)
 	default:
+		tf.Count("gpu_microseconds", times.Sum().Microseconds())
 		tf.Note(fmt.Sprintf("%s ran on %v.", g.name, card))
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/driftline-dpl/driftline/gpu/gputest"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
 
@@ -32,7 +33,9 @@ func TestBothBackEndsRunEmbeddedCode(t *testing.T) {
 			standIn.Forget()
 			result := run(t, 0, flags)
 			expectOnCPU(t, result, 0)
-			clitest.Contains(t, result.Output, "rooter ran on", arch)
+			if clitest.Contains(t, result.Output, "rooter ran on", arch); result.Totals["gpu_microseconds"] == 0 {
+				t.Errorf("no kernel time in %v", result.Totals)
+			}
 			if compiles := standIn.Journal("compile"); len(compiles) > 0 || strings.Contains(result.Output, "WARN") {
 				t.Errorf("compiled %q, and printed\n%s", compiles, result.Output)
 			}
@@ -174,6 +177,10 @@ func TestFrozenPinnerIsNamed(t *testing.T) {
 	if err := syscall.Kill(status.Processes[1].PID, syscall.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
+	clitest.Until(t, "the process to stop", func() bool {
+		info, _ := proc.Look(status.Processes[1].PID)
+		return info.State == "T"
+	})
 	if after := job.Ctl(control.Request{Verb: "resize", Memory: 64 << 10}); after.PoolBytes != status.PoolBytes || status.PoolBytes == 0 {
 		t.Errorf("the pool went from %d to %d bytes while it was pinned", status.PoolBytes, after.PoolBytes)
 	}

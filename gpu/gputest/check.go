@@ -1,6 +1,7 @@
 package gputest
 
 import (
+	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -8,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/driftline-dpl/driftline/gpu"
@@ -45,19 +46,39 @@ func CheckProgram(t *testing.T, stage gpu.Stage) {
 	for _, arch := range []string{"gfx906", "gfx908", "sm_90"} {
 		t.Run("rtc/"+arch, func(t *testing.T) {
 			config := gpu.Config{Compiler: Compiler(t, gpu.BackendOf(arch)), Cache: lastingFolder()}
-			variants, err := stage.Program.Variants(arch)
-			must(t, err)
-			for _, variant := range variants {
+			target, _ := aot.TargetOf(arch)
+			for name, ahead := range embedded(t, stage.Program, target) {
+				wanted, _ := usage.Check(ahead)
+				variant, err := stage.Program.Variant(arch, name)
+				must(t, err)
 				code, err := stage.Compile(t.Context(), arch, variant, config)
 				must(t, err)
-				if !strings.HasPrefix(string(code), elf.ELFMAG) || !strings.Contains(string(code), "_shape") {
-					t.Errorf("variant %s: the result is no code object with kernels", variant.Name)
-				} else if err := inexact(t, code); err != nil {
+				if err := errors.Join(exportsKernels(code, wanted), inexact(t, code)); err != nil {
 					t.Errorf("variant %s: %v", variant.Name, err)
 				}
 			}
 		})
 	}
+}
+
+// exportsKernels checks that code has what [gpu.Module.Kernel] looks up.
+func exportsKernels(code []byte, kernels []usage.Kernel) error {
+	file, err := elf.NewFile(bytes.NewReader(code))
+	if err != nil {
+		return err
+	}
+	symbols, err := file.DynamicSymbols()
+	if errors.Is(err, elf.ErrNoSymbols) { // a cubin
+		symbols, err = file.Symbols()
+	}
+	for _, kernel := range kernels {
+		for _, name := range []string{kernel.Name, kernel.Name + "_shape"} {
+			if !slices.ContainsFunc(symbols, func(symbol elf.Symbol) bool { return symbol.Name == name }) {
+				err = errors.Join(err, fmt.Errorf("the code lacks %s", name))
+			}
+		}
+	}
+	return err
 }
 
 // Compiler returns what to give as [gpu.Config.Compiler] for a vendor's real compiler, or skips the test.

@@ -36,6 +36,8 @@ type Config struct {
 	Arch string
 	// Unpinnable refuses to register host memory.
 	Unpinnable bool
+	// Stale leaves in new memory what the last buffer of that size held, as a real GPU may.
+	Stale bool
 
 	// Stall, Fault and Wrong name a kernel, or "*" for any, that never ends, breaks the GPU, or does
 	// nothing. The first After launches of it are sound.
@@ -134,7 +136,7 @@ func (c Config) ownArch() string {
 
 func (c Config) setup() []byte {
 	digit := map[bool]int{true: 1}
-	return fmt.Appendln(nil, max(0, cmp.Or(c.GPUs, 1)), cmp.Or(c.Wave, 64), digit[c.Reverse], cmp.Or(c.Memory, 4<<30), c.After, digit[c.Unpinnable],
+	return fmt.Appendln(nil, max(0, cmp.Or(c.GPUs, 1)), cmp.Or(c.Wave, 64), digit[c.Reverse], cmp.Or(c.Memory, 4<<30), c.After, digit[c.Unpinnable], digit[c.Stale],
 		digit[isSanitized()], cmp.Or(c.Arch, c.ownArch()), cmp.Or(c.Stall, "-"), cmp.Or(c.Fault, "-"), cmp.Or(c.Wrong, "-"))
 }
 

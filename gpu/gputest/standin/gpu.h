@@ -52,6 +52,8 @@ static std::mutex lock;
 static std::vector<Stream *> streams;
 static Ranges buffers, globals, pinned;
 static size_t used[64];
+// leftovers has, for each size, what was last freed.
+static std::map<size_t, std::vector<char>> leftovers;
 // broken says that a fault has happened. Like a real one, it makes every later call fail.
 static bool broken, stalled;
 // The first device is not the default, so that a thread that selects none shows.

@@ -42,9 +42,9 @@ API int hipGetDevicePropertiesR0600(char *properties, int) {
 
 API int hipSetDevice(int device) { return device < setup.gpus ? current = device, success : invalidDevice; }
 API int hipSetDeviceFlags(unsigned) { return current < 0 ? invalidDevice : success; }
-API int cuDevicePrimaryCtxRetain(size_t **context, int device) { return *context = &used[device], success; }
+API int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &used[device], success; }
 API int cuDevicePrimaryCtxRelease_v2(int) { return success; }
-API int cuCtxSetCurrent(size_t *context) { return hipSetDevice(context - used); }
+API int cuCtxSetCurrent(void *context) { return hipSetDevice(static_cast<size_t *>(context) - used); }
 API int hipDeviceSynchronize() {
 	CALL;
 	return reachAll(), outcome();
@@ -62,6 +62,7 @@ API int hipMalloc(void **address, size_t size) {
 	size_t margin = setup.sanitized ? 0 : guardBytes;
 	if (size > setup.memory - used[current] || posix_memalign(address, 256, size + 2 * margin)) return outOfMemory;
 	char *start = static_cast<char *>(memset(*address, poison, size + 2 * margin)) + margin;
+	if (auto old = leftovers.find(size); old != leftovers.end()) memcpy(start, old->second.data(), size);
 	used[current] += size, buffers[start] = {size, current}, *address = start;
 	return success;
 }
@@ -72,6 +73,7 @@ API int hipFree(void *address) {
 	auto buffer = buffers.find(static_cast<char *>(address));
 	if (buffer == buffers.end()) return misuse(invalidValue, "freeing what was not allocated");
 	used[buffer->second.gpu] -= buffer->second.size;
+	if (setup.stale) leftovers[buffer->second.size].assign(buffer->first, buffer->first + buffer->second.size);
 	memset(address, poison, buffer->second.size);
 	free(buffer->first - (setup.sanitized ? 0 : guardBytes));
 	return buffers.erase(buffer), success;
@@ -141,6 +143,11 @@ API int hipMemsetD8Async(void *to, unsigned char value, size_t size, Stream *str
 	CALL;
 	if (!onDevice(to, size)) return misuse(invalidValue, "a fill outside this GPU's buffers");
 	return enqueue(stream, [=] { memset(to, value, size); });
+}
+
+API int hipMemsetD8(void *to, unsigned char value, size_t size) {
+	CALL;
+	return onDevice(to, size) ? memset(to, value, size), success : misuse(invalidValue, "a fill outside this GPU's buffers");
 }
 
 // Streams and events
@@ -263,8 +270,12 @@ ALSO(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId) ALSO(cuDeviceTotalMem_v2, hipDev
 ALSO(cuMemGetInfo_v2, hipMemGetInfo) ALSO(cuMemAlloc_v2, hipMalloc) ALSO(cuMemFree_v2, hipFree) ALSO(cuMemHostAlloc, hipHostMalloc)
 ALSO(cuMemFreeHost, hipHostFree) ALSO(cuMemHostRegister_v2, hipHostRegister) ALSO(cuMemHostUnregister, hipHostUnregister)
 ALSO(cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync) ALSO(cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync) ALSO(cuMemcpyDtoH_v2, hipMemcpyDtoH)
-ALSO(cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync) ALSO(cuMemsetD8Async, hipMemsetD8Async) ALSO(cuStreamCreate, hipStreamCreateWithFlags)
+ALSO(cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync) ALSO(cuMemsetD8Async, hipMemsetD8Async) ALSO(cuMemsetD8_v2, hipMemsetD8)
+ALSO(cuStreamCreate, hipStreamCreateWithFlags)
 ALSO(cuStreamDestroy_v2, hipStreamDestroy) ALSO(cuStreamWaitEvent, hipStreamWaitEvent) ALSO(cuEventCreate, hipEventCreateWithFlags)
 ALSO(cuEventDestroy_v2, hipEventDestroy) ALSO(cuEventRecord, hipEventRecord) ALSO(cuEventQuery, hipEventQuery)
 ALSO(cuEventSynchronize, hipEventSynchronize) ALSO(cuEventElapsedTime, hipEventElapsedTime) ALSO(cuModuleLoadData, hipModuleLoadData)
 ALSO(cuModuleUnload, hipModuleUnload) ALSO(cuModuleGetFunction, hipModuleGetFunction) ALSO(cuModuleGetGlobal_v2, hipModuleGetGlobal)
+ALSO(nvrtcGetErrorString, hiprtcGetErrorString) ALSO(nvrtcCreateProgram, hiprtcCreateProgram) ALSO(nvrtcCompileProgram, hiprtcCompileProgram)
+ALSO(nvrtcGetProgramLogSize, hiprtcGetProgramLogSize) ALSO(nvrtcGetProgramLog, hiprtcGetProgramLog)
+ALSO(nvrtcGetCUBINSize, hiprtcGetCodeSize) ALSO(nvrtcGetCUBIN, hiprtcGetCode)

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"runtime"
@@ -44,6 +45,7 @@ type Runtime struct {
 	DownloadNow Func `hip:"hipMemcpyDtoH" cuda:"cuMemcpyDtoH_v2"`
 	Copy        Func `hip:"hipMemcpyDtoDAsync" cuda:"cuMemcpyDtoDAsync_v2"`
 	Fill        Func `hip:"hipMemsetD8Async" cuda:"cuMemsetD8Async"`
+	FillNow     Func `hip:"hipMemsetD8" cuda:"cuMemsetD8_v2"`
 
 	StreamCreate  Func `hip:"hipStreamCreateWithFlags" cuda:"cuStreamCreate"`
 	StreamDestroy Func `hip:"hipStreamDestroy" cuda:"cuStreamDestroy_v2"`
@@ -131,7 +133,9 @@ type Error struct {
 	Name string
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s: %s (%d)", e.Call, e.Name, e.Code) }
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: %s (%d)", e.Call, cmp.Or(e.Name, "an unknown error"), e.Code)
+}
 
 // Do calls the function, and turns its result into an [*Error].
 //
