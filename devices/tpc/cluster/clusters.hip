@@ -34,6 +34,14 @@ struct Ranking {
 	DEVICE u32 rank(u32 at) const { return before[at / 32] + popcount(bits[at / 32] & ((1u << at % 32) - 1)); }
 };
 
+// Around reads the neighbours of a cell. Adding the pad last lets it become a constant in the instruction.
+template <class T> struct Around {
+	const T *centre;
+	i32 stride;
+
+	DEVICE u32 operator()(i32 dp, i32 dt) const { return (centre + dt * stride)[dp]; }
+};
+
 struct Plane {
 	union {
 		u16 cells[CELLS];
@@ -65,36 +73,37 @@ struct Plane {
 	DEVICE u32 threshold(i32 pad, i32 charge) const { return cell_of(charge) | (SETTING(NOISY_PADS, true) ? noisy[pad + 1] : 0); }
 
 	// A tie goes to the higher pad, then to the later bin.
-	DEVICE bool is_candidate(i32 at, i32 pad, i32 stride, i32 peak) const {
-		const u16 *line = cells + at, *before = line - stride, *after = line + stride;
-		u32 notBelow = greatest<u32>(greatest<u32>(before[-1], line[-1]), greatest<u32>(after[-1], before[0]));
-		u32 above = greatest<u32>(greatest<u32>(before[1], line[1]), greatest<u32>(after[1], after[0]));
-		return greatest(greatest(above, threshold(pad, peak)) + 1, notBelow) <= line[0];
+	DEVICE bool is_candidate(u32 at, i32 pad, i32 stride, i32 peak) const {
+		Around<u16> cell = {cells + at, stride};
+		u32 notBelow = greatest(greatest(cell(-1, -1), cell(-1, 0)), greatest(cell(-1, 1), cell(0, -1)));
+		u32 above = greatest(greatest(cell(1, -1), cell(1, 0)), greatest(cell(1, 1), cell(0, 1)));
+		return greatest(greatest(above, threshold(pad, peak)) + 1, notBelow) <= cell(0, 0);
 	}
 
 	// is_peak reports whether a valley separates a candidate from each higher one nearby.
-	DEVICE bool is_peak(i32 at, i32 stride, const cuts &c) const {
-		u32 own = cells[at];
-		i32 highestValley = cuts_highestValley(&c, charge_of(own));
-		auto valley = [&](i32 dp, i32 dt) { return charge_of(cells[at + dt * stride + dp]) <= highestValley; };
+	DEVICE bool is_peak(u32 at, i32 stride, const cuts &c) const {
+		Around<u16> cell = {cells + at, stride};
+		i32 highestValley = cuts_highestValley(&c, charge_of(cell(0, 0)));
+		auto valley = [&](i32 dp, i32 dt) { return charge_of(cell(dp, dt)) <= highestValley; };
 		bool peak = true;
 		UNROLL for (i32 dt = -3; dt <= 3; dt++) {
 			UNROLL for (i32 dp = -2; dp <= 2; dp++) {
 				if (dp * dp <= 1 && dt * dt <= 1) continue; // candidates never touch
 				bool separated = valley(sign_of(dp), sign_of(dt));
 				if (dt * dt == 9) separated |= valley(sign_of(dp), 2 * sign_of(dt));
-				peak &= separated | (cells[at + dt * stride + dp] <= own);
+				peak &= separated | (cell(dp, dt) <= cell(0, 0));
 			}
 		}
 		return peak;
 	}
 
 	// vote lets a peak claim its inner cells, and ask for the outer cells that it reaches over a bridge.
-	DEVICE void vote(i32 at, i32 pad, i32 stride, i32 gate) {
+	DEVICE void vote(u32 at, i32 pad, i32 stride, i32 gate) {
+		Around<u16> cell = {cells + at, stride};
 		u64 lines[5] = {}; // of five votes each
 		UNROLL for (i32 dt = -2; dt <= 2; dt++) {
 			UNROLL for (i32 dp = -2; dp <= 2; dp++) {
-				bool bridge = cells[at + sign_of(dt) * stride + sign_of(dp)] > threshold(pad + sign_of(dp), gate);
+				bool bridge = cell(sign_of(dp), sign_of(dt)) > threshold(pad + sign_of(dp), gate);
 				lines[dt + 2] |= u64(dp / 2 == 0 && dt / 2 == 0 ? INNER_VOTE : bridge * OUTER_VOTE) << 8 * (dp + 2);
 			}
 		}
@@ -106,33 +115,36 @@ struct Plane {
 		}
 	}
 
-	DEVICE moments sum(i32 at, i32 stride, i32 gate) const {
+	DEVICE moments sum(u32 at, i32 stride, i32 gate) const {
+		Around<u16> cell = {cells + at, stride};
+		Around<u8> asked = {votes + at, stride};
+		// The counts of shared members ride in the high bits of the charge. On their own, clang puts them
+		// off until the cluster is accepted, and keeps all 25 cells in registers for that.
+		constexpr i32 PAD_COUNT = 1 << 20, TIME_COUNT = 1 << 25;
 		moments m = {};
-		auto add = [&](i32 dp, i32 dt, u32 cell, u32 peaks) {
-			i32 share = charge_of(cell) * reciprocals[peaks] >> 17, shared = cell & (peaks > 1);
-			m.charge += share;
+		auto add = [&](i32 dp, i32 dt, u32 member, u32 peaks) {
+			i32 share = charge_of(member) * reciprocals[peaks] >> 17, shared = member & (peaks > 1);
+			m.charge += share + shared * ((dp != 0 ? PAD_COUNT : 0) + (dt != 0 ? TIME_COUNT : 0));
 			m.pad += share * dp;
 			m.time += share * dt;
 			m.padPad += share * (dp * dp);
 			m.timeTime += share * (dt * dt);
-			m.sharedPad += dp != 0 ? shared : 0;
-			m.sharedTime += dt != 0 ? shared : 0;
 			return share;
 		};
 		bool open[3][3];
 		UNROLL for (i32 dt = -1; dt <= 1; dt++) {
-			UNROLL for (i32 dp = -1; dp <= 1; dp++) {
-				i32 member = at + dt * stride + dp;
-				open[dt + 1][dp + 1] = add(dp, dt, cells[member], votes[member] / INNER_VOTE) > gate;
-			}
+			UNROLL for (i32 dp = -1; dp <= 1; dp++) open[dt + 1][dp + 1] = add(dp, dt, cell(dp, dt), asked(dp, dt) / INNER_VOTE) > gate;
 		}
 		UNROLL for (i32 dt = -2; dt <= 2; dt++) {
 			UNROLL for (i32 dp = -2; dp <= 2; dp++) {
 				if (dp / 2 == 0 && dt / 2 == 0) continue;
-				u32 cell = cells[at + dt * stride + dp], asked = votes[at + dt * stride + dp];
-				add(dp, dt, (open[sign_of(dt) + 1][sign_of(dp) + 1] & (asked < INNER_VOTE)) ? cell : 0, asked % INNER_VOTE);
+				u32 member = cell(dp, dt), peaks = asked(dp, dt);
+				add(dp, dt, (open[sign_of(dt) + 1][sign_of(dp) + 1] & (peaks < INNER_VOTE)) ? member : 0, peaks % INNER_VOTE);
 			}
 		}
+		m.sharedTime = u32(m.charge) / TIME_COUNT;
+		m.sharedPad = u32(m.charge) % TIME_COUNT / PAD_COUNT;
+		m.charge = u32(m.charge) % PAD_COUNT;
 		return m;
 	}
 };
