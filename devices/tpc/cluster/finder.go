@@ -1,6 +1,6 @@
 // Package cluster finds the TPC's clusters in zero-suppressed pages, with the same bits as O2.
 //
-// The result does not depend on the ZS format, the number of threads or the processor.
+// The result does not depend on the ZS format, the number of threads, the processor or the GPU.
 // Clusters are sorted by sector and row, and within a row by the time bin and then the pad of their peak.
 package cluster
 

@@ -20,8 +20,6 @@ var kernelFiles embed.FS
 // program holds the kernels that decode pages and find clusters. piece.hip explains them.
 var program = &gpu.Program{Files: kernelFiles}
 
-func (s *Settings) saturation() int32 { return perADC * int32(s.NoisySaturation) }
-
 // slots is the number of pieces in work: one going up, one in the kernels and one coming down.
 const slots = 3
 

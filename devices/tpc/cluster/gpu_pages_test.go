@@ -87,7 +87,7 @@ func TestGPUJoinsABlockCutAtAnyByte(t *testing.T) {
 	g := mustGPU(t, gputest.Load(t, Stage(DefaultSettings()), gputest.Config{Variant: "one-wave"}))
 	// Two links in a bin outside the descriptor's time, the first with all groups. An empty block follows.
 	block := []byte{0x02, 0xF0, 0x23, 1, 0, 0, 2, 0, 0, 0, 0, 4, 128, 0x84, 0x01, 3, 64, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0, 0}
-	for cut := range len(block) {
+	for cut := range block {
 		for blocks := 1; blocks <= 2; blocks++ {
 			rest := block[cut:]
 			e := fromPages(densePage(0, zspage.Size, blocks, 7, nil, block[:cut]), densePage(1, zspage.RDHSize+len(rest)+zspage.DescriptorSize, 0, 0, rest, nil))

@@ -56,9 +56,11 @@ func TestGPUCode(t *testing.T) { gputest.CheckProgram(t, Stage(DefaultSettings()
 
 func TestGPUReferenceCases(t *testing.T) {
 	// The stand-in's time goes with the threads in all tiles, and these cases have tens of thousands.
+	// For the same reason, files that several cases share take turns.
 	sparse := []string{"pp", "long", "gain-noisy"}
-	stage := Stage(DefaultSettings())
+	stage, turn := Stage(DefaultSettings()), 0
 	gputest.Each(t, stage, func(t *testing.T, m *gpu.Module) {
+		turn++
 		narrow, err := m.Device.Load(t.Context(), stage, "one-wave")
 		if err != nil {
 			t.Fatal(err)
@@ -66,8 +68,8 @@ func TestGPUReferenceCases(t *testing.T) {
 		bySparseness := map[bool]*GPU{false: mustGPU(t, m), true: mustGPU(t, narrow)}
 		for _, c := range referenceCases {
 			config, files, want := c.load(t)
-			if c.clusters != "" || c.raw != "" {
-				files = files[len(files)-1:] // another case has these files too
+			if c.name == "gain-noisy" || c.raw != "" {
+				files = files[turn%len(files):][:1]
 			}
 			for _, file := range files {
 				got := requireAsOnCPU(t.Context(), t, bySparseness[slices.Contains(sparse, c.name)], fromFile(t, file, config))

@@ -43,6 +43,9 @@ func (s *Settings) noisyLimits(examined span) (count, run int) {
 	return orNever(int(s.NoisyRate) * (examined.end - examined.start) / 1000), orNever(int(s.NoisyRun))
 }
 
+// saturation returns the charge from which a pad is not noisy, or 0 if there is no such exception.
+func (s *Settings) saturation() int32 { return perADC * int32(s.NoisySaturation) }
+
 // examined reports whether O2 looks at a pad at all. It goes through a sector in aligned groups of
 // eight pads, and misses some at the start of a row.
 func examined(row, pad int) bool {
@@ -159,7 +162,7 @@ func (w *worker) observe(run *zs.Run) {
 // appendNoisy adds the columns that the observed activity makes noisy, unless they are listed.
 func (w *worker) appendNoisy(noisy []uint16, region int, over span) []uint16 {
 	countLimit, runLimit := w.settings.noisyLimits(over)
-	saturation := perADC * int32(w.settings.NoisySaturation)
+	saturation := w.settings.saturation()
 	firstRow, _ := geometry.RegionRows(region)
 	for column := range uint16(zs.Width(region)) {
 		a, at := &w.activity[column], regionPlaces[region][column]
