@@ -151,10 +151,14 @@ func (k *cache) trim(keep string) {
 		}
 	}
 	bodies := k.files("", bodySuffix)
-	slices.SortFunc(bodies, func(a, b fs.FileInfo) int { return lastUse(b).Compare(lastUse(a)) })
+	slices.SortFunc(bodies, func(a, b fs.FileInfo) int { return lastUse(a).Compare(lastUse(b)) })
 	var size int64
 	for _, body := range bodies {
-		if size += body.Size(); size > k.maxBytes && body.Name() != keep {
+		size += body.Size()
+	}
+	for _, body := range bodies {
+		if size > k.maxBytes && body.Name() != keep {
+			size -= body.Size()
 			path := filepath.Join(k.dir, body.Name())
 			_ = os.Remove(path)
 			k.checked.Delete(path)

@@ -90,20 +90,26 @@ func (p *proxy) lookup(ctx context.Context, query ccdb.Query) (*ccdb.Answer, err
 	if last.answer != nil && last.answer.Holds(query.Time) && time.Since(last.asked) < p.maxAge {
 		return last.answer, nil
 	}
-	answer, err := p.share(ctx, fmt.Sprint(query.Time, " ", key), func() (*ccdb.Answer, error) {
+	led := false
+	ask := func() (*ccdb.Answer, error) {
 		asked := time.Now()
 		answer, err := p.upstream.Lookup(p.ctx, query, nil)
-		if err != nil {
-			return nil, err
+		if led = true; err == nil {
+			err = p.respell(answer)
 		}
-		if err := p.respell(answer); err != nil {
+		if err != nil {
 			return nil, err
 		}
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
 		remember(p.latest, key, remembered{answer, asked})
 		return answer, nil
-	})
+	}
+	// Each node asks for its own timeframe's time, and one answer mostly holds for them all.
+	answer, err := p.share(ctx, key, ask)
+	if ctx.Err() == nil && !led && (errors.Is(err, ccdb.ErrNotFound) || err == nil && !answer.Holds(query.Time)) {
+		answer, err = p.share(ctx, fmt.Sprint(query.Time, " ", key), ask)
+	}
 	return answer, gatewayError(err)
 }
 

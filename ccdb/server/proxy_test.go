@@ -90,6 +90,25 @@ func TestColdProxyFetchesOnce(t *testing.T) {
 	}
 }
 
+func TestSharedLookupsGiveEachTimeItsObject(t *testing.T) {
+	u := startUpstream(t)
+	for from := int64(0); from < 40; from += 4 {
+		put(t, u.store, ccdb.Object{Path: "gain", From: from, Until: from + 2}, fmt.Sprint(from))
+	}
+	url := start(t, Config{Upstream: u.url})
+	var clients sync.WaitGroup
+	for time := range int64(40) {
+		clients.Go(func() {
+			body, err := ask(t, url, time)
+			got, want := fmt.Sprint(string(body), " ", err), fmt.Sprint(time/4*4, " <nil>")
+			if time%4 < 2 && got != want || time%4 >= 2 && !strings.Contains(got, fmt.Sprint("no object gain at time ", time)) {
+				t.Errorf("at %d: %s", time, got)
+			}
+		})
+	}
+	clients.Wait()
+}
+
 func TestProxyIsNeverStaleUnlessAsked(t *testing.T) {
 	u := startUpstream(t)
 	url, lazy := start(t, Config{Upstream: u.url}), start(t, Config{Upstream: u.url, MaxAge: time.Hour})
