@@ -35,25 +35,8 @@ type builder struct {
 // Build reads and merges the requested workflows, applies the command line to them, and wires
 // their devices. Its error starts with the file and line, or the flag, that is at fault.
 func Build(request Request, catalog Catalog) (*Plan, error) {
-	if len(request.Workflows) == 0 {
-		return nil, errors.New("name at least one workflow")
-	}
-	overrides, err := parseOverrides(request)
+	b, name, err := collect(request, catalog)
 	if err != nil {
-		return nil, err
-	}
-	b := &builder{
-		catalog: catalog, overrides: overrides,
-		types: map[string][]port.Type{}, byName: map[string]*draft{}, producers: map[port.Descriptor]Feed{},
-	}
-	name, err := b.merge(request.Workflows)
-	if err != nil {
-		return nil, err
-	}
-	if err := overrides.checkDevices(b.byName, false); err != nil {
-		return nil, err
-	}
-	if err := overrides.checkTaken(b.devices); err != nil {
 		return nil, err
 	}
 	for i := range b.devices {
@@ -68,13 +51,39 @@ func Build(request Request, catalog Catalog) (*Plan, error) {
 	if err := b.addSavers(request.Save); err != nil {
 		return nil, err
 	}
-	if err := overrides.checkDevices(b.byName, true); err != nil {
+	if err := b.overrides.checkDevices(b.byName, true); err != nil {
 		return nil, err
 	}
 	if plan.Devices, err = b.wire(); err != nil {
 		return nil, err
 	}
 	return plan, nil
+}
+
+// collect gathers the devices of a request, and returns the name of the whole.
+func collect(request Request, catalog Catalog) (*builder, string, error) {
+	if len(request.Workflows) == 0 {
+		return nil, "", errors.New("name at least one workflow")
+	}
+	overrides, err := parseOverrides(request)
+	if err != nil {
+		return nil, "", err
+	}
+	b := &builder{
+		catalog: catalog, overrides: overrides,
+		types: map[string][]port.Type{}, byName: map[string]*draft{}, producers: map[port.Descriptor]Feed{},
+	}
+	name, err := b.merge(request.Workflows)
+	if err != nil {
+		return nil, "", err
+	}
+	if err := overrides.checkDevices(b.byName, false); err != nil {
+		return nil, "", err
+	}
+	if err := overrides.checkTaken(b.devices); err != nil {
+		return nil, "", err
+	}
+	return b, name, nil
 }
 
 // merge adds the devices of all workflows, and returns the name of the whole.
@@ -146,9 +155,8 @@ func (d *draft) checkOptionNames() error {
 	return nil
 }
 
-// describe settles a device's options and settings, and learns its ports.
-func (b *builder) describe(index int) (err error) {
-	d := b.devices[index]
+// settle gives a device its final options and settings.
+func (b *builder) settle(d *draft) error {
 	if err := b.overrides.apply(d); err != nil {
 		return err
 	}
@@ -159,6 +167,15 @@ func (b *builder) describe(index int) (err error) {
 		return d.at.errorf("with device %s there are more processes than the limit of %d", d.Name, maxProcesses)
 	}
 	d.Options = valuesOf(d.options)
+	return nil
+}
+
+// describe settles a device, and learns its ports.
+func (b *builder) describe(index int) (err error) {
+	d := b.devices[index]
+	if err := b.settle(d); err != nil {
+		return err
+	}
 	if d.Description, err = b.catalog.Describe(d.Executable, d.Type.Name, d.Options); err != nil {
 		at := d.at
 		if wrong, ok := errors.AsType[*port.OptionError](err); ok {

@@ -61,28 +61,39 @@ func loadWorkflow(name string, builtIn map[string]string) (*workflow, error) {
 	if text, ok := builtIn[name]; ok {
 		return parseWorkflow(name, text)
 	}
-	file, err := os.Open(name)
+	text, err := readText(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%q is neither a file nor a built-in workflow%s", name, suggest.Hint(name, slices.Collect(maps.Keys(builtIn))))
+		return nil, fmt.Errorf("%q is neither a file nor a built-in workflow%s", name, suggest.Hint(filepath.Base(name), slices.Collect(maps.Keys(builtIn))))
 	} else if err != nil {
 		return nil, err
 	}
+	return parseWorkflow(name, text)
+}
+
+// readText reads a file up to just past the limit.
+func readText(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", err
+	}
 	defer file.Close() //nolint:errcheck // only read
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, utf.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if err != nil {
-		return nil, err
+	return string(text), err
+}
+
+// parseFile parses the text of a file of that kind: a workflow or a farm.
+func parseFile(file, kind, text string) (*node, error) {
+	if len(text) > maxFileBytes {
+		return nil, place(file).errorf("a %s file is limited to %d MiB", kind, maxFileBytes>>20)
 	}
-	return parseWorkflow(name, string(text))
+	if strings.ContainsRune(text, 0) {
+		return nil, place(file).errorf("this is binary data, not a %s; data files are given with --input", kind)
+	}
+	return parseYAML(file, strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
 }
 
 func parseWorkflow(file, text string) (*workflow, error) {
-	if len(text) > maxFileBytes {
-		return nil, place(file).errorf("a workflow file is limited to %d MiB", maxFileBytes>>20)
-	}
-	if strings.ContainsRune(text, 0) {
-		return nil, place(file).errorf("this is binary data, not a workflow; data files are given with --input")
-	}
-	root, err := parseYAML(file, strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
+	root, err := parseFile(file, "workflow", text)
 	if err != nil {
 		return nil, err
 	}

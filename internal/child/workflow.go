@@ -79,7 +79,9 @@ func Start(ctx context.Context, config Config) (_ *Workflow, err error) {
 	report := os.NewFile(uintptr(descriptor), "report")
 	own := []string{"run", "--controlled", "--session=" + w.Session, fmt.Sprintf("--report=/proc/%d/fd/%d", os.Getpid(), descriptor)}
 	command := exec.Command(config.Program, slices.Concat(own, config.Args)...)
-	command.Dir, command.Stdout, command.Stderr = config.Dir, config.Output, config.Output
+	// Anything but a file gets a pipe, whose end tells that the supervisor too has exited.
+	output := io.MultiWriter(cmp.Or(config.Output, io.Discard))
+	command.Dir, command.Stdout, command.Stderr = config.Dir, output, output
 	command.Env, command.WaitDelay = append(command.Environ(), config.Env...), lastWords
 	if w.Process, err = StartProcess(command); err != nil {
 		return nil, errors.Join(err, report.Close())

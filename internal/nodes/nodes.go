@@ -66,8 +66,8 @@ func (n *Node) Here() bool { return !n.Presence.Left && time.Since(n.Seen) < Sil
 
 // The first words of the register's keys. A node's name follows.
 const (
-	markKey     = "mark."
-	presenceKey = "presence."
+	MarkKey     = "mark."
+	PresenceKey = "presence."
 )
 
 var nameForm = regexp.MustCompile(`^[A-Za-z0-9][\w-]*(\.[\w-]+)*$`)
@@ -82,7 +82,7 @@ func CheckName(name string) error {
 
 // Mark returns a node's mark, which is empty for one that has none.
 func (r *Register) Mark(ctx context.Context, name string) (Mark, error) {
-	mark, _, err := Get[Mark](ctx, r, markKey+name)
+	mark, _, err := Get[Mark](ctx, r, MarkKey+name)
 	return mark, err
 }
 
@@ -90,7 +90,7 @@ func (r *Register) changeMark(ctx context.Context, name string, change func(*Mar
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	_, err := Update(ctx, r, markKey+name, func(mark *Mark) error { change(mark); return nil })
+	_, err := Update(ctx, r, MarkKey+name, func(mark *Mark) error { change(mark); return nil })
 	return err
 }
 
@@ -132,7 +132,7 @@ func (r *Register) Announce(ctx context.Context, name string, presence Presence)
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	return r.Put(ctx, presenceKey+name, presence)
+	return r.Put(ctx, PresenceKey+name, presence)
 }
 
 // Node returns one node's entry. It is empty but for the name if the node is unknown.
@@ -141,7 +141,7 @@ func (r *Register) Node(ctx context.Context, name string) (node Node, err error)
 		return node, err
 	}
 	var entry jetstream.KeyValueEntry
-	if node.Presence, entry, err = Get[Presence](ctx, r, presenceKey+name); err != nil {
+	if node.Presence, entry, err = Get[Presence](ctx, r, PresenceKey+name); err != nil {
 		return node, err
 	} else if entry != nil {
 		node.Seen = entry.Created()
@@ -153,12 +153,12 @@ func (r *Register) Node(ctx context.Context, name string) (node Node, err error)
 
 // List returns all nodes that have ever spoken or been marked, by name.
 func (r *Register) List(ctx context.Context) ([]Node, error) {
-	entries, err := r.Entries(ctx, markKey+">", presenceKey+">")
+	entries, err := r.Entries(ctx, MarkKey+">", PresenceKey+">")
 	byName := map[string]Node{}
 	for _, entry := range entries {
 		_, name, _ := strings.Cut(entry.Key(), ".")
 		node := byName[name]
-		if node.Name = name; strings.HasPrefix(entry.Key(), markKey) {
+		if node.Name = name; strings.HasPrefix(entry.Key(), MarkKey) {
 			err = errors.Join(err, Decode(entry, &node.Mark))
 		} else {
 			node.Seen, err = entry.Created(), errors.Join(err, Decode(entry, &node.Presence))
