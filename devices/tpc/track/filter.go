@@ -72,7 +72,7 @@ func (s *state) medium() medium {
 }
 
 // advance moves the state to another x. The field is the curvature, in 1/cm, at a q/pT of 1.
-// It returns the new cosine.
+// It returns the secant of the new angle.
 func (s *state) advance(x, field float32, m *medium) float32 {
 	dx := x - s.x
 	sinByQPt := float32(field * dx)
@@ -92,7 +92,10 @@ func (s *state) advance(x, field float32, m *medium) float32 {
 	s.z += float32(path * s.tgl)
 	s.qPt += float32(s.qPt * m.slowing * path)
 
-	length := abs(path)
+	length := path
+	if dx < 0 {
+		length = -path
+	}
 	sy := s.sy + float32(yBySin*s.ss) + float32(yByQPt*s.qs)
 	qy := s.qy + float32(yBySin*s.qs) + float32(yByQPt*s.qq)
 	qs := s.qs + float32(sinByQPt*s.qq)
@@ -103,7 +106,7 @@ func (s *state) advance(x, field float32, m *medium) float32 {
 	s.sy, s.qy, s.qs, s.tz = sy+float32(sinByQPt*qy), qy, qs, tz
 	s.qq += float32(length * m.qPtVariance)
 	s.tt += float32(length * m.tglVariance)
-	return cos1
+	return float32(inverse * (cos0 + cos1) * cos0)
 }
 
 // turn takes the state into the frame of the next sector (1) or of the one before (-1).

@@ -2,6 +2,7 @@ package track
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
@@ -81,10 +82,10 @@ func (t *Tracker) timeAt(side, z float32) float32 {
 
 // distortion returns how far a track's cluster is seen from where the track crosses the row.
 // The last such offset tells where to look it up.
-func (f *follower) distortion(e *end, overCos, lastY, lastZ float32) (y, z float32) {
+func (f *follower) distortion(e *end, secant, lastY, lastZ float32) (y, z float32) {
 	length := geometry.DriftLength - float32(geometry.Side(int(e.sector))*(e.z+lastZ))
 	dx, dy, dz := drift.Shift(f.driftMap, int(e.sector), int(e.row), e.y+lastY, length)
-	return float32(dx*e.sin*overCos) - dy, float32(dx*e.tgl*overCos) - dz
+	return float32(dx*e.sin*secant) - dy, float32(dx*e.tgl*secant) - dz
 }
 
 func neighbour(sector, direction int) int {
@@ -120,28 +121,27 @@ func (f *follower) follow(best *end, direction int, seedTime int32, score float3
 			m, worth = e.searchMedium(), f.worth(int(e.sector), row, f.collision+int32(within(f.timeAt(side, e.z), timeLimit)))
 		}
 		e.row = uint8(row)
-		cos := e.advance(r.x, f.detector.field, &m)
-		if y := e.y + offsetY; abs(y) > r.x*drift.TanHalfSector {
+		secant := e.advance(r.x, f.detector.field, &m)
+		if y := e.y + offsetY; square(y) > square(r.x*drift.TanHalfSector) {
 			direction := int(math.Float32bits(y)>>31)*-2 + 1
 			if int(e.sector) == neighbour(f.home, direction) {
 				break
 			}
 			e.turn(float32(direction))
-			e.sector, cos = uint8(neighbour(int(e.sector), direction)), e.advance(r.x, f.detector.field, &m)
+			e.sector, secant = uint8(neighbour(int(e.sector), direction)), e.advance(r.x, f.detector.field, &m)
 		}
-		overCos := 1 / cos
 		if f.distorted {
-			offsetY, offsetZ = f.distortion(&e, overCos, offsetY, offsetZ)
+			offsetY, offsetZ = f.distortion(&e, secant, offsetY, offsetZ)
 		}
 		y, time := e.y+offsetY, f.timeAt(side, e.z+offsetZ)
-		if !(abs(e.sin) < steepestFollowed && time > earliest && time < latest && e.yy < widestGate && e.zz < widestGate) {
+		if !(square(e.sin) < steepestFollowed*steepestFollowed && time > earliest && time < latest && e.yy < widestGate && e.zz < widestGate) {
 			break
 		}
 
-		path := float32(r.padLength * overCos)
+		path := float32(r.padLength * secant)
 		at := step{
 			strip: w.strip(int(e.sector), row), row: e.row,
-			pad: float32((float32(side*y)/r.padWidth + r.centrePad) * packing), time: time,
+			pad: float32((float32(y*(side*r.padsPerCm)) + r.centrePad) * packing), time: time,
 			extentY: float32(path * e.sin), extentZ: float32(path * e.tgl),
 		}
 		match := f.match(&at, &e.state, r, worth)
@@ -185,42 +185,48 @@ func (f *follower) match(at *step, s *state, r *padRow, worth float32) (best mat
 	extentY, extentZ := square(at.extentY), square(at.extentZ)
 	baseY, baseZ := baseY+float32(extentY*atMost(inclinedVariance+float32(0.003*extentY), 0.08)), baseZ+float32(extentZ*inclinedVariance)
 	cmPerPad := float32(r.padWidth * (1.0 / packing))
-	reachY := sqrt(gateChi2 * (s.yy + baseY + overlapVariance))
+	reachPad := int32(sqrt(gateChi2*(s.yy+baseY+overlapVariance)) * (r.padsPerCm * packing))
 	reachTime := int32(sqrt(gateChi2*(s.zz+baseZ+overlapVariance)) * f.ticksPerCm)
 	time := f.collision + int32(at.time)
 	first, end := f.window.between(at.strip, time-reachTime, time+reachTime)
-	hits := at.strip.hits[first:min(end, first+longestScan)]
+	end = min(end, first+longestScan)
 
 	best.score = -missCost
 	bestRank := -missCost
-	for i := range hits {
-		h := &hits[i]
-		dy := float32((float32(int32(h.pad)) - at.pad) * cmPerPad)
-		if square(dy) > square(reachY) {
-			continue
-		}
-		dz := float32((float32(h.time()-f.collision) - at.time) * f.cmPerTick)
-		excessY := square(float32(int32(h.sigmaPad))*cmPerPad*2) - r.widestY - float32(extentY*(1.0/12))
-		excessZ := square(float32(int32(h.sigmaTime))*f.cmPerTick*2) - widestZ - float32(extentZ*(1.0/24))
-		flagged := &flagVariances[h.word&flagMask]
-		varianceY := baseY + flagged[0] + float32((overlapShift/2)*(excessY+abs(excessY)))
-		varianceZ := baseZ + flagged[1] + float32((overlapShift/2)*(excessZ+abs(excessZ)))
-		sumY, sumZ := s.yy+varianceY, s.zz+varianceZ
-		product := float32(sumY * sumZ)
-		chi2 := (float32(square(dy)*sumZ) + float32(square(dz)*sumY)) / product
-		if chi2 > gateChi2 {
-			continue
-		}
-		score := worth - float32(0.5*(chi2+logarithm(product)))
-		rank := score
-		if !h.isFree() {
-			rank, score = rank-2, atMost(score, -shareCost)
-		}
-		if rank > bestRank {
-			at.hit, bestRank, best = first+uint32(i), rank, match{score, dy, dz, varianceY, varianceZ, h.isFree()}
+	for pad := int32(at.pad); first < end; first += groupLength {
+		for near := at.strip.near(first, end, pad-reachPad, pad+reachPad); near != 0; near &= near - 1 {
+			i := first + uint32(bits.TrailingZeros32(near))
+			h := &at.strip.hits[i]
+			dy := float32((float32(int32(h.pad)) - at.pad) * cmPerPad)
+			dz := float32((float32(h.time()-f.collision) - at.time) * f.cmPerTick)
+			excessY := square(float32(int32(h.sigmaPad))*cmPerPad*2) - r.widestY - float32(extentY*(1.0/12))
+			excessZ := square(float32(int32(h.sigmaTime))*f.cmPerTick*2) - widestZ - float32(extentZ*(1.0/24))
+			flagged := &flagVariances[h.word&flagMask]
+			varianceY := baseY + flagged[0] + float32(overlapShift*positivePart(excessY))
+			varianceZ := baseZ + flagged[1] + float32(overlapShift*positivePart(excessZ))
+			sumY, sumZ := s.yy+varianceY, s.zz+varianceZ
+			product := float32(sumY * sumZ)
+			chi2 := (float32(square(dy)*sumZ) + float32(square(dz)*sumY)) / product
+			if chi2 > gateChi2 {
+				continue
+			}
+			score := worth - float32(0.5*(chi2+logarithm(product)))
+			rank := score
+			if !h.isFree() {
+				rank, score = rank-2, atMost(score, -shareCost)
+			}
+			if rank > bestRank {
+				at.hit, bestRank, best = i, rank, match{score, dy, dz, varianceY, varianceZ, h.isFree()}
+			}
 		}
 	}
 	return best
+}
+
+// positivePart is max(x, 0) without a branch.
+func positivePart(x float32) float32 {
+	word := int32(math.Float32bits(x))
+	return math.Float32frombits(uint32(word &^ (word >> 31)))
 }
 
 // flagVariances has what each combination of a cluster's flags adds in y and in z.

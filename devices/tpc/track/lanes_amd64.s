@@ -86,10 +86,10 @@ DATA constants<>+640(SB)/8, $0x000000ff000000ff
 DATA constants<>+648(SB)/8, $0x000000ff000000ff
 DATA constants<>+656(SB)/8, $0x000000ff000000ff
 DATA constants<>+664(SB)/8, $0x000000ff000000ff
-DATA constants<>+672(SB)/8, $0x0000000500000005
-DATA constants<>+680(SB)/8, $0x0000000500000005
-DATA constants<>+688(SB)/8, $0x0000000500000005
-DATA constants<>+696(SB)/8, $0x0000000500000005
+DATA constants<>+672(SB)/8, $0x0000000600000006
+DATA constants<>+680(SB)/8, $0x0000000600000006
+DATA constants<>+688(SB)/8, $0x0000000600000006
+DATA constants<>+696(SB)/8, $0x0000000600000006
 DATA constants<>+704(SB)/8, $0x4000000040000000
 DATA constants<>+712(SB)/8, $0x4000000040000000
 DATA constants<>+720(SB)/8, $0x4000000040000000
@@ -98,83 +98,79 @@ DATA constants<>+736(SB)/8, $0x3fe666663fe66666
 DATA constants<>+744(SB)/8, $0x3fe666663fe66666
 DATA constants<>+752(SB)/8, $0x3fe666663fe66666
 DATA constants<>+760(SB)/8, $0x3fe666663fe66666
-DATA constants<>+768(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+776(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+784(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+792(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+800(SB)/8, $0x3d0000003d000000
-DATA constants<>+808(SB)/8, $0x3d0000003d000000
-DATA constants<>+816(SB)/8, $0x3d0000003d000000
-DATA constants<>+824(SB)/8, $0x3d0000003d000000
-DATA constants<>+832(SB)/8, $0x3daaaaab3daaaaab
-DATA constants<>+840(SB)/8, $0x3daaaaab3daaaaab
-DATA constants<>+848(SB)/8, $0x3daaaaab3daaaaab
-DATA constants<>+856(SB)/8, $0x3daaaaab3daaaaab
-DATA constants<>+864(SB)/8, $0x3b449ba63b449ba6
-DATA constants<>+872(SB)/8, $0x3b449ba63b449ba6
-DATA constants<>+880(SB)/8, $0x3b449ba63b449ba6
-DATA constants<>+888(SB)/8, $0x3b449ba63b449ba6
-DATA constants<>+896(SB)/8, $0x3b83126f3b83126f
-DATA constants<>+904(SB)/8, $0x3b83126f3b83126f
-DATA constants<>+912(SB)/8, $0x3b83126f3b83126f
-DATA constants<>+920(SB)/8, $0x3b83126f3b83126f
-DATA constants<>+928(SB)/8, $0x3d75c28f3d75c28f
-DATA constants<>+936(SB)/8, $0x3d75c28f3d75c28f
-DATA constants<>+944(SB)/8, $0x3d75c28f3d75c28f
-DATA constants<>+952(SB)/8, $0x3d75c28f3d75c28f
-DATA constants<>+960(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+968(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+976(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+984(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+992(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+1000(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+1008(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+1016(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+1024(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1032(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1040(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1048(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1056(SB)/8, $0x0000000300000003
-DATA constants<>+1064(SB)/8, $0x0000000300000003
-DATA constants<>+1072(SB)/8, $0x0000000300000003
-DATA constants<>+1080(SB)/8, $0x0000000300000003
-DATA constants<>+1088(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1096(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1104(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1112(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1120(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1128(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1136(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1144(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1152(SB)/8, $0x0000000400000004
-DATA constants<>+1160(SB)/8, $0x0000000400000004
-DATA constants<>+1168(SB)/8, $0x0000000400000004
-DATA constants<>+1176(SB)/8, $0x0000000400000004
-DATA constants<>+1184(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1192(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1200(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1208(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1216(SB)/8, $0x0000000800000008
-DATA constants<>+1224(SB)/8, $0x0000000800000008
-DATA constants<>+1232(SB)/8, $0x0000000800000008
-DATA constants<>+1240(SB)/8, $0x0000000800000008
-DATA constants<>+1248(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1256(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1264(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1272(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1280(SB)/8, $0x41f0000041f00000
-DATA constants<>+1288(SB)/8, $0x41f0000041f00000
-DATA constants<>+1296(SB)/8, $0x41f0000041f00000
-DATA constants<>+1304(SB)/8, $0x41f0000041f00000
-DATA constants<>+1312(SB)/8, $0x3e8000003e800000
-DATA constants<>+1320(SB)/8, $0x3e8000003e800000
-DATA constants<>+1328(SB)/8, $0x3e8000003e800000
-DATA constants<>+1336(SB)/8, $0x3e8000003e800000
-GLOBL constants<>(SB), RODATA|NOPTR, $1344
+DATA constants<>+768(SB)/8, $0x3d0000003d000000
+DATA constants<>+776(SB)/8, $0x3d0000003d000000
+DATA constants<>+784(SB)/8, $0x3d0000003d000000
+DATA constants<>+792(SB)/8, $0x3d0000003d000000
+DATA constants<>+800(SB)/8, $0x3daaaaab3daaaaab
+DATA constants<>+808(SB)/8, $0x3daaaaab3daaaaab
+DATA constants<>+816(SB)/8, $0x3daaaaab3daaaaab
+DATA constants<>+824(SB)/8, $0x3daaaaab3daaaaab
+DATA constants<>+832(SB)/8, $0x3b449ba63b449ba6
+DATA constants<>+840(SB)/8, $0x3b449ba63b449ba6
+DATA constants<>+848(SB)/8, $0x3b449ba63b449ba6
+DATA constants<>+856(SB)/8, $0x3b449ba63b449ba6
+DATA constants<>+864(SB)/8, $0x3b83126f3b83126f
+DATA constants<>+872(SB)/8, $0x3b83126f3b83126f
+DATA constants<>+880(SB)/8, $0x3b83126f3b83126f
+DATA constants<>+888(SB)/8, $0x3b83126f3b83126f
+DATA constants<>+896(SB)/8, $0x3d75c28f3d75c28f
+DATA constants<>+904(SB)/8, $0x3d75c28f3d75c28f
+DATA constants<>+912(SB)/8, $0x3d75c28f3d75c28f
+DATA constants<>+920(SB)/8, $0x3d75c28f3d75c28f
+DATA constants<>+928(SB)/8, $0x3ccccccd3ccccccd
+DATA constants<>+936(SB)/8, $0x3ccccccd3ccccccd
+DATA constants<>+944(SB)/8, $0x3ccccccd3ccccccd
+DATA constants<>+952(SB)/8, $0x3ccccccd3ccccccd
+DATA constants<>+960(SB)/8, $0x3a51b7173a51b717
+DATA constants<>+968(SB)/8, $0x3a51b7173a51b717
+DATA constants<>+976(SB)/8, $0x3a51b7173a51b717
+DATA constants<>+984(SB)/8, $0x3a51b7173a51b717
+DATA constants<>+992(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1000(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1008(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1016(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1024(SB)/8, $0x0000000300000003
+DATA constants<>+1032(SB)/8, $0x0000000300000003
+DATA constants<>+1040(SB)/8, $0x0000000300000003
+DATA constants<>+1048(SB)/8, $0x0000000300000003
+DATA constants<>+1056(SB)/8, $0x3c03126f3c03126f
+DATA constants<>+1064(SB)/8, $0x3c03126f3c03126f
+DATA constants<>+1072(SB)/8, $0x3c03126f3c03126f
+DATA constants<>+1080(SB)/8, $0x3c03126f3c03126f
+DATA constants<>+1088(SB)/8, $0x3c449ba63c449ba6
+DATA constants<>+1096(SB)/8, $0x3c449ba63c449ba6
+DATA constants<>+1104(SB)/8, $0x3c449ba63c449ba6
+DATA constants<>+1112(SB)/8, $0x3c449ba63c449ba6
+DATA constants<>+1120(SB)/8, $0x0000000400000004
+DATA constants<>+1128(SB)/8, $0x0000000400000004
+DATA constants<>+1136(SB)/8, $0x0000000400000004
+DATA constants<>+1144(SB)/8, $0x0000000400000004
+DATA constants<>+1152(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1160(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1168(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1176(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1184(SB)/8, $0x0000000800000008
+DATA constants<>+1192(SB)/8, $0x0000000800000008
+DATA constants<>+1200(SB)/8, $0x0000000800000008
+DATA constants<>+1208(SB)/8, $0x0000000800000008
+DATA constants<>+1216(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+1224(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+1232(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+1240(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+1248(SB)/8, $0x41f0000041f00000
+DATA constants<>+1256(SB)/8, $0x41f0000041f00000
+DATA constants<>+1264(SB)/8, $0x41f0000041f00000
+DATA constants<>+1272(SB)/8, $0x41f0000041f00000
+DATA constants<>+1280(SB)/8, $0x3e8000003e800000
+DATA constants<>+1288(SB)/8, $0x3e8000003e800000
+DATA constants<>+1296(SB)/8, $0x3e8000003e800000
+DATA constants<>+1304(SB)/8, $0x3e8000003e800000
+GLOBL constants<>(SB), RODATA|NOPTR, $1312
 
 // func fitPassAVX2(d *detector, f *fitLanes, points []pointLanes)
 // Requires: AVX, AVX2
-TEXT ·fitPassAVX2(SB), $13568-40
+TEXT ·fitPassAVX2(SB), $13664-40
 	MOVQ    d+0(FP), CX
 	MOVQ    f+8(FP), DX
 	LEAQ    31(SP), AX
@@ -319,13 +315,13 @@ again1:
 	VXORPS       constants<>+352(SB), Y1, Y3
 	VORPS        Y3, Y2, Y2
 	VTESTPS      Y2, Y2
-	VMOVUPS      Y0, 11520(AX)
-	VMOVUPS      Y1, 11552(AX)
+	VMOVUPS      Y0, 11456(AX)
+	VMOVUPS      Y1, 11488(AX)
 	JZ           done2
-	VMOVUPS      11520(AX), Y0
+	VMOVUPS      11456(AX), Y0
 	VMOVUPS      (BX), Y1
 	VBLENDVPS    Y0, (AX), Y1, Y2
-	VMOVUPS      11552(AX), Y3
+	VMOVUPS      11488(AX), Y3
 	VMOVUPS      32(BX), Y4
 	VBLENDVPS    Y3, 32(AX), Y4, Y5
 	VMOVUPS      256(BX), Y6
@@ -356,9 +352,9 @@ again1:
 	VMAXPS       Y4, Y13, Y4
 	VMULPS       constants<>+544(SB), Y10, Y10
 	VMULPS       constants<>+544(SB), Y11, Y11
-	VMOVUPS      Y13, 11584(AX)
+	VMOVUPS      Y13, 11520(AX)
 	VMULPS       Y15, Y15, Y13
-	VMOVUPS      Y1, 11616(AX)
+	VMOVUPS      Y1, 11552(AX)
 	VMULPS       Y4, Y4, Y1
 	VMOVUPS      constants<>+32(SB), Y3
 	VSUBPS       Y13, Y3, Y13
@@ -380,9 +376,9 @@ again1:
 	VMULPS       constants<>+576(SB), Y8, Y14
 	VMOVUPS      32(AX), Y6
 	VMULPS       constants<>+576(SB), Y6, Y12
-	VMOVUPS      Y5, 11648(AX)
+	VMOVUPS      Y5, 11584(AX)
 	VMULPS       64(AX), Y10, Y5
-	VMOVUPS      Y2, 11680(AX)
+	VMOVUPS      Y2, 11616(AX)
 	VMULPS       96(AX), Y11, Y2
 	VADDPS       Y5, Y14, Y5
 	VADDPS       Y2, Y12, Y2
@@ -390,7 +386,7 @@ again1:
 	VMULPS       constants<>+576(SB), Y12, Y14
 	VMOVUPS      96(AX), Y12
 	VMULPS       constants<>+576(SB), Y12, Y12
-	VMOVUPS      Y2, 11712(AX)
+	VMOVUPS      Y2, 11648(AX)
 	VMULPS       Y10, Y8, Y2
 	VMULPS       Y11, Y6, Y6
 	VSUBPS       Y2, Y14, Y2
@@ -409,7 +405,7 @@ again1:
 	VDIVPS       Y11, Y14, Y15
 	VMOVUPS      576(AX), Y14
 	VDIVPS       Y3, Y14, Y14
-	VMOVUPS      Y14, 11744(AX)
+	VMOVUPS      Y14, 11680(AX)
 	VMOVUPS      608(AX), Y14
 	VDIVPS       Y0, Y14, Y14
 	VMULPS       512(AX), Y4, Y4
@@ -417,12 +413,12 @@ again1:
 	VMULPS       640(AX), Y3, Y3
 	VMULPS       672(AX), Y0, Y0
 	VBLENDVPS    Y7, Y8, Y5, Y5
-	VMOVUPS      11712(AX), Y8
-	VBLENDVPS    Y9, 32(AX), Y8, Y8
-	VMOVUPS      Y8, 11776(AX)
-	VMOVUPS      11680(AX), Y8
-	VMOVUPS      Y8, (AX)
 	VMOVUPS      11648(AX), Y8
+	VBLENDVPS    Y9, 32(AX), Y8, Y8
+	VMOVUPS      Y8, 11712(AX)
+	VMOVUPS      11616(AX), Y8
+	VMOVUPS      Y8, (AX)
+	VMOVUPS      11584(AX), Y8
 	VMOVUPS      Y8, 32(AX)
 	VBLENDVPS    Y7, 64(AX), Y2, Y2
 	VBLENDVPS    Y9, 96(AX), Y6, Y6
@@ -432,7 +428,7 @@ again1:
 	VBLENDVPS    Y9, 416(AX), Y15, Y13
 	VBLENDVPS    Y7, 512(AX), Y4, Y4
 	VBLENDVPS    Y9, 544(AX), Y11, Y11
-	VMOVUPS      11744(AX), Y15
+	VMOVUPS      11680(AX), Y15
 	VBLENDVPS    Y7, 576(AX), Y15, Y15
 	VBLENDVPS    Y9, 608(AX), Y14, Y14
 	VBLENDVPS    Y7, 640(AX), Y3, Y3
@@ -441,47 +437,47 @@ again1:
 	VBLENDVPS    Y7, 960(DX), Y12, Y7
 	VMOVUPS      288(BX), Y12
 	VBLENDVPS    Y9, 992(DX), Y12, Y9
-	VMOVUPS      11520(AX), Y12
+	VMOVUPS      11456(AX), Y12
 	VBLENDVPS    Y12, 960(DX), Y7, Y7
-	VMOVUPS      Y13, 11808(AX)
-	VMOVUPS      11552(AX), Y13
+	VMOVUPS      Y13, 11744(AX)
+	VMOVUPS      11488(AX), Y13
 	VBLENDVPS    Y13, 992(DX), Y9, Y9
 	VMOVUPS      Y7, 960(DX)
 	VMOVUPS      Y9, 992(DX)
 	VMOVUPS      192(BX), Y7
 	VANDPS       constants<>+640(SB), Y7, Y9
-	VMOVUPS      Y10, 11840(AX)
+	VMOVUPS      Y10, 11776(AX)
 	VMOVUPS      224(BX), Y10
-	VMOVUPS      Y14, 11872(AX)
+	VMOVUPS      Y14, 11808(AX)
 	VANDPS       constants<>+640(SB), Y10, Y14
 	VPMULLD      constants<>+672(SB), Y9, Y9
 	VPMULLD      constants<>+672(SB), Y14, Y14
 	VPSRAD       $0x08, Y7, Y7
-	VMOVUPS      Y7, 11904(AX)
+	VMOVUPS      Y7, 11840(AX)
 	VPSRAD       $0x08, Y10, Y7
-	VMOVUPS      Y7, 11936(AX)
+	VMOVUPS      Y7, 11872(AX)
 	VBROADCASTSS (CX), Y7
 	VMOVUPS      (BX), Y10
 	VSUBPS       Y5, Y10, Y5
 	VMOVUPS      32(BX), Y10
-	VSUBPS       11776(AX), Y10, Y10
-	VMOVUPS      Y14, 11968(AX)
+	VSUBPS       11712(AX), Y10, Y10
+	VMOVUPS      Y14, 11904(AX)
 	VMULPS       Y5, Y7, Y14
-	VMOVUPS      Y9, 12000(AX)
+	VMOVUPS      Y9, 11936(AX)
 	VMULPS       Y10, Y7, Y9
-	VMOVUPS      Y15, 12032(AX)
+	VMOVUPS      Y15, 11968(AX)
 	VMOVUPS      constants<>+480(SB), Y15
 	VMINPS       Y8, Y15, Y8
 	VMINPS       Y1, Y15, Y1
-	VMOVUPS      Y0, 12064(AX)
-	VMOVUPS      11616(AX), Y0
+	VMOVUPS      Y0, 12000(AX)
+	VMOVUPS      11552(AX), Y0
 	VMAXPS       Y8, Y0, Y8
-	VMOVUPS      Y3, 12096(AX)
-	VMOVUPS      11584(AX), Y3
+	VMOVUPS      Y3, 12032(AX)
+	VMOVUPS      11520(AX), Y3
 	VMAXPS       Y1, Y3, Y1
-	VMOVUPS      Y14, 12128(AX)
+	VMOVUPS      Y14, 12064(AX)
 	VMULPS       320(AX), Y14, Y14
-	VMOVUPS      Y9, 12160(AX)
+	VMOVUPS      Y9, 12096(AX)
 	VMULPS       352(AX), Y9, Y9
 	VADDPS       Y14, Y8, Y14
 	VADDPS       Y9, Y1, Y9
@@ -500,9 +496,9 @@ again1:
 	VSUBPS       Y14, Y15, Y14
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y14, Y14
-	VMOVUPS      Y11, 12192(AX)
+	VMOVUPS      Y11, 12128(AX)
 	VMULPS       Y0, Y0, Y11
-	VMOVUPS      Y4, 12224(AX)
+	VMOVUPS      Y4, 12160(AX)
 	VMULPS       Y3, Y3, Y4
 	VSUBPS       Y11, Y15, Y11
 	VSUBPS       Y4, Y15, Y4
@@ -510,33 +506,37 @@ again1:
 	VSQRTPS      Y4, Y4
 	VMULPS       Y11, Y9, Y13
 	VMULPS       Y4, Y14, Y12
-	VMOVUPS      Y11, 12256(AX)
 	VADDPS       Y11, Y9, Y11
-	VMOVUPS      Y4, 12288(AX)
 	VADDPS       Y4, Y14, Y4
+	VMOVUPS      Y11, 12192(AX)
 	VMULPS       Y13, Y11, Y11
+	VMOVUPS      Y4, 12224(AX)
 	VMULPS       Y12, Y4, Y4
 	VDIVPS       Y11, Y15, Y11
 	VDIVPS       Y4, Y15, Y4
-	VMULPS       Y11, Y5, Y5
+	VMOVUPS      Y11, 12256(AX)
+	VMULPS       Y11, Y5, Y11
+	VMOVUPS      Y4, 12288(AX)
 	VMULPS       Y4, Y10, Y4
-	VMULPS       Y13, Y5, Y10
-	VMULPS       Y12, Y4, Y11
-	VMOVUPS      Y6, 12320(AX)
+	VMOVUPS      Y10, 12320(AX)
+	VMULPS       Y13, Y11, Y10
+	VMOVUPS      Y5, 12352(AX)
+	VMULPS       Y12, Y4, Y5
+	VMOVUPS      Y6, 12384(AX)
 	VMULPS       Y7, Y10, Y6
-	VMOVUPS      Y2, 12352(AX)
-	VMULPS       Y7, Y11, Y2
+	VMOVUPS      Y2, 12416(AX)
+	VMULPS       Y7, Y5, Y2
 	VMULPS       320(AX), Y6, Y6
 	VMULPS       352(AX), Y2, Y2
 	VMULPS       Y6, Y6, Y6
 	VMULPS       Y2, Y2, Y2
-	VMOVUPS      Y7, 12384(AX)
+	VMOVUPS      Y7, 12448(AX)
 	VMULPS       constants<>+704(SB), Y10, Y7
-	VMOVUPS      Y11, 12416(AX)
-	VMULPS       constants<>+704(SB), Y11, Y11
-	VMOVUPS      Y10, 12448(AX)
+	VMOVUPS      Y5, 12480(AX)
+	VMULPS       constants<>+704(SB), Y5, Y5
+	VMOVUPS      Y10, 12512(AX)
 	VMULPS       constants<>+736(SB), Y6, Y10
-	VMOVUPS      Y14, 12480(AX)
+	VMOVUPS      Y14, 12544(AX)
 	VMULPS       constants<>+736(SB), Y2, Y14
 	VADDPS       constants<>+128(SB), Y10, Y10
 	VADDPS       constants<>+128(SB), Y14, Y14
@@ -545,456 +545,469 @@ again1:
 	VSUBPS       Y6, Y15, Y6
 	VSUBPS       Y2, Y15, Y2
 	VMULPS       Y6, Y7, Y6
-	VMULPS       Y2, Y11, Y2
-	VADDPS       Y13, Y15, Y7
-	VADDPS       Y12, Y15, Y10
-	VMULPS       Y0, Y8, Y11
+	VMULPS       Y2, Y5, Y2
+	VADDPS       Y13, Y15, Y5
+	VADDPS       Y12, Y15, Y7
+	VMULPS       Y0, Y8, Y10
 	VMULPS       Y3, Y1, Y14
-	VADDPS       Y11, Y7, Y7
-	VADDPS       Y14, Y10, Y10
-	VMULPS       Y7, Y5, Y5
-	VMULPS       Y10, Y4, Y4
+	VADDPS       Y10, Y5, Y5
+	VADDPS       Y14, Y7, Y7
+	VMULPS       Y5, Y11, Y5
+	VMULPS       Y7, Y4, Y4
 	VMULPS       Y9, Y5, Y7
-	VMULPS       12480(AX), Y4, Y9
+	VMULPS       12544(AX), Y4, Y10
+	VMULPS       12512(AX), Y7, Y7
+	VMULPS       12480(AX), Y10, Y10
 	VMULPS       12448(AX), Y7, Y7
-	VMULPS       12416(AX), Y9, Y9
-	VMULPS       12384(AX), Y7, Y7
-	VMULPS       12384(AX), Y9, Y9
+	VMULPS       12448(AX), Y10, Y10
 	VADDPS       Y0, Y8, Y8
 	VADDPS       Y3, Y1, Y1
-	VMULPS       12448(AX), Y8, Y8
-	VMULPS       12416(AX), Y1, Y1
-	VADDPS       12352(AX), Y8, Y8
-	VADDPS       12320(AX), Y1, Y1
-	VMOVUPS      11520(AX), Y10
-	VBLENDVPS    Y10, 320(BX), Y8, Y11
-	VMOVUPS      11552(AX), Y14
-	VBLENDVPS    Y14, 352(BX), Y1, Y15
-	VMOVUPS      Y15, 12512(AX)
-	VBLENDVPS    Y10, 64(AX), Y8, Y15
-	VMOVUPS      Y11, 12544(AX)
-	VBLENDVPS    Y14, 96(AX), Y1, Y11
-	VMOVUPS      Y15, 64(AX)
-	VMOVUPS      Y11, 96(AX)
-	VMULPS       256(AX), Y6, Y11
-	VMULPS       288(AX), Y2, Y15
-	VADDPS       128(AX), Y11, Y11
-	VADDPS       160(AX), Y15, Y15
-	VMOVUPS      Y1, 12576(AX)
-	VBLENDVPS    Y10, 384(BX), Y11, Y1
-	VMOVUPS      Y1, 12608(AX)
-	VBLENDVPS    Y14, 416(BX), Y15, Y1
+	VMULPS       12512(AX), Y8, Y8
+	VMULPS       12480(AX), Y1, Y1
+	VADDPS       12416(AX), Y8, Y8
+	VADDPS       12384(AX), Y1, Y1
+	VMOVUPS      11456(AX), Y11
+	VBLENDVPS    Y11, 320(BX), Y8, Y14
+	VMOVUPS      11488(AX), Y15
+	VMOVUPS      Y14, 12576(AX)
+	VBLENDVPS    Y15, 352(BX), Y1, Y14
+	VMOVUPS      Y14, 12608(AX)
+	VBLENDVPS    Y11, 64(AX), Y8, Y14
 	VMOVUPS      Y1, 12640(AX)
-	VBLENDVPS    Y10, 128(AX), Y11, Y1
-	VMOVUPS      Y15, 12672(AX)
-	VBLENDVPS    Y14, 160(AX), Y15, Y15
-	VMOVUPS      Y1, 128(AX)
-	VMOVUPS      Y15, 160(AX)
-	VMOVUPS      320(AX), Y1
-	VMULPS       1088(AX), Y1, Y15
-	VMOVUPS      Y11, 12704(AX)
-	VMOVUPS      352(AX), Y11
+	VBLENDVPS    Y15, 96(AX), Y1, Y1
+	VMOVUPS      Y14, 64(AX)
+	VMOVUPS      Y1, 96(AX)
+	VMULPS       256(AX), Y6, Y1
+	VMULPS       288(AX), Y2, Y14
+	VADDPS       128(AX), Y1, Y1
+	VADDPS       160(AX), Y14, Y14
+	VMOVUPS      Y8, 12672(AX)
+	VBLENDVPS    Y11, 384(BX), Y1, Y8
+	VMOVUPS      Y8, 12704(AX)
+	VBLENDVPS    Y15, 416(BX), Y14, Y8
 	VMOVUPS      Y8, 12736(AX)
-	VMULPS       1120(AX), Y11, Y8
-	VMULPS       Y6, Y15, Y15
-	VMULPS       Y2, Y8, Y8
-	VADDPS       Y15, Y1, Y15
-	VADDPS       Y8, Y11, Y8
-	VBLENDVPS    Y10, Y1, Y15, Y1
-	VBLENDVPS    Y14, Y11, Y8, Y8
-	VMOVUPS      Y1, 320(AX)
-	VMOVUPS      Y8, 352(AX)
-	VANDPS       constants<>+768(SB), Y6, Y1
-	VANDPS       constants<>+768(SB), Y2, Y8
-	VMULPS       12224(AX), Y5, Y11
-	VMULPS       12192(AX), Y4, Y15
-	VADDPS       448(AX), Y11, Y11
-	VADDPS       480(AX), Y15, Y15
-	VMOVUPS      Y3, 12768(AX)
-	VMULPS       12096(AX), Y7, Y3
-	VMOVUPS      Y0, 12800(AX)
-	VMULPS       12064(AX), Y9, Y0
-	VADDPS       Y3, Y11, Y3
-	VADDPS       Y0, Y15, Y0
-	VMULPS       12096(AX), Y5, Y11
-	VMULPS       12064(AX), Y4, Y15
-	VADDPS       12032(AX), Y11, Y11
-	VADDPS       11872(AX), Y15, Y15
-	VMOVUPS      Y12, 12832(AX)
+	VBLENDVPS    Y11, 128(AX), Y1, Y8
+	VMOVUPS      Y14, 12768(AX)
+	VBLENDVPS    Y15, 160(AX), Y14, Y14
+	VMOVUPS      Y8, 128(AX)
+	VMOVUPS      Y14, 160(AX)
+	VMOVUPS      320(AX), Y8
+	VMULPS       1088(AX), Y8, Y14
+	VMOVUPS      Y1, 12800(AX)
+	VMOVUPS      352(AX), Y1
+	VMOVUPS      Y3, 12832(AX)
+	VMULPS       1120(AX), Y1, Y3
+	VMULPS       Y6, Y14, Y14
+	VMULPS       Y2, Y3, Y3
+	VADDPS       Y14, Y8, Y14
+	VADDPS       Y3, Y1, Y3
+	VBLENDVPS    Y11, Y8, Y14, Y8
+	VBLENDVPS    Y15, Y1, Y3, Y1
+	VMOVUPS      Y8, 320(AX)
+	VMOVUPS      Y1, 352(AX)
+	VMOVUPS      12352(AX), Y1
+	VCMPPS       $0x11, constants<>+0(SB), Y1, Y1
+	VMOVUPS      12320(AX), Y3
+	VCMPPS       $0x11, constants<>+0(SB), Y3, Y3
+	VXORPS       constants<>+512(SB), Y6, Y8
+	VXORPS       constants<>+512(SB), Y2, Y14
+	VBLENDVPS    Y1, Y8, Y6, Y1
+	VBLENDVPS    Y3, Y14, Y2, Y3
+	VMULPS       12160(AX), Y5, Y8
+	VMULPS       12128(AX), Y4, Y14
+	VADDPS       448(AX), Y8, Y8
+	VADDPS       480(AX), Y14, Y14
+	VMOVUPS      Y0, 12864(AX)
+	VMULPS       12032(AX), Y7, Y0
+	VMOVUPS      Y9, 12896(AX)
+	VMULPS       12000(AX), Y10, Y9
+	VADDPS       Y0, Y8, Y0
+	VADDPS       Y9, Y14, Y8
+	VMULPS       12032(AX), Y5, Y9
+	VMULPS       12000(AX), Y4, Y14
+	VADDPS       11968(AX), Y9, Y9
+	VADDPS       11808(AX), Y14, Y14
+	VMOVUPS      Y12, 12928(AX)
 	VMULPS       704(AX), Y7, Y12
-	VMOVUPS      Y13, 12864(AX)
-	VMULPS       736(AX), Y9, Y13
-	VADDPS       Y12, Y11, Y11
-	VADDPS       Y13, Y15, Y12
-	VBLENDVPS    Y10, 576(AX), Y11, Y13
-	VBLENDVPS    Y14, 608(AX), Y12, Y15
+	VMOVUPS      Y13, 12960(AX)
+	VMULPS       736(AX), Y10, Y13
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y13, Y14, Y12
+	VBLENDVPS    Y11, 576(AX), Y9, Y13
+	VBLENDVPS    Y15, 608(AX), Y12, Y14
 	VMOVUPS      Y13, 576(AX)
-	VMOVUPS      Y15, 608(AX)
-	VMOVUPS      12128(AX), Y13
-	VMULPS       704(AX), Y13, Y15
-	VMOVUPS      Y8, 12896(AX)
-	VMOVUPS      12160(AX), Y8
-	VMOVUPS      Y1, 12928(AX)
-	VMULPS       736(AX), Y8, Y1
-	VADDPS       12096(AX), Y15, Y15
-	VADDPS       12064(AX), Y1, Y1
-	VBLENDVPS    Y10, 640(AX), Y15, Y8
-	VBLENDVPS    Y14, 672(AX), Y1, Y13
-	VMOVUPS      Y8, 640(AX)
+	VMOVUPS      Y14, 608(AX)
+	VMOVUPS      12064(AX), Y13
+	VMULPS       704(AX), Y13, Y14
+	VMOVUPS      Y3, 12992(AX)
+	VMOVUPS      12096(AX), Y3
+	VMOVUPS      Y1, 13024(AX)
+	VMULPS       736(AX), Y3, Y1
+	VADDPS       12032(AX), Y14, Y14
+	VADDPS       12000(AX), Y1, Y1
+	VBLENDVPS    Y11, 640(AX), Y14, Y3
+	VBLENDVPS    Y15, 672(AX), Y1, Y13
+	VMOVUPS      Y3, 640(AX)
 	VMOVUPS      Y13, 672(AX)
-	VMULPS       896(AX), Y6, Y8
+	VMULPS       896(AX), Y6, Y3
 	VMULPS       928(AX), Y2, Y13
-	VADDPS       832(AX), Y8, Y8
+	VADDPS       832(AX), Y3, Y3
 	VADDPS       864(AX), Y13, Y13
-	VMOVUPS      Y2, 12960(AX)
-	VBLENDVPS    Y10, 832(AX), Y8, Y2
-	VMOVUPS      Y6, 12992(AX)
-	VBLENDVPS    Y14, 864(AX), Y13, Y6
-	VMOVUPS      Y3, 13024(AX)
-	VADDPS       448(AX), Y3, Y3
-	VMOVUPS      Y0, 13056(AX)
-	VADDPS       480(AX), Y0, Y0
-	VMULPS       Y3, Y5, Y3
-	VMULPS       Y0, Y4, Y0
-	VADDPS       12032(AX), Y11, Y4
-	VADDPS       11872(AX), Y12, Y5
-	VMULPS       Y4, Y7, Y4
-	VMULPS       Y5, Y9, Y5
-	VADDPS       Y4, Y3, Y3
+	VMOVUPS      Y2, 13056(AX)
+	VBLENDVPS    Y11, 832(AX), Y3, Y2
+	VMOVUPS      Y6, 13088(AX)
+	VBLENDVPS    Y15, 864(AX), Y13, Y6
+	VMOVUPS      Y0, 13120(AX)
+	VADDPS       448(AX), Y0, Y0
+	VMOVUPS      Y8, 13152(AX)
+	VADDPS       480(AX), Y8, Y8
+	VMULPS       Y0, Y5, Y0
+	VMULPS       Y8, Y4, Y4
+	VADDPS       11968(AX), Y9, Y5
+	VADDPS       11808(AX), Y12, Y8
+	VMULPS       Y5, Y7, Y5
+	VMULPS       Y8, Y10, Y7
 	VADDPS       Y5, Y0, Y0
-	VADDPS       11840(AX), Y3, Y3
-	VADDPS       11808(AX), Y0, Y0
-	VBLENDVPS    Y10, 448(BX), Y3, Y4
-	VBLENDVPS    Y14, 480(BX), Y0, Y5
-	VBLENDVPS    Y10, 384(AX), Y3, Y7
-	VBLENDVPS    Y14, 416(AX), Y0, Y9
-	VMOVUPS      Y7, 384(AX)
-	VMOVUPS      Y9, 416(AX)
-	VADDPS       12096(AX), Y15, Y7
-	VADDPS       12064(AX), Y1, Y1
-	VMULPS       12128(AX), Y7, Y7
-	VMULPS       12160(AX), Y1, Y1
-	VMOVUPS      12928(AX), Y9
-	VMULPS       960(AX), Y9, Y15
-	VMOVUPS      Y5, 13088(AX)
-	VMOVUPS      12896(AX), Y5
-	VMOVUPS      Y4, 13120(AX)
-	VMULPS       992(AX), Y5, Y4
-	VMULPS       12864(AX), Y15, Y15
-	VMULPS       12832(AX), Y4, Y4
-	VADDPS       Y15, Y7, Y7
-	VADDPS       Y4, Y1, Y1
-	VADDPS       12224(AX), Y7, Y4
-	VADDPS       12192(AX), Y1, Y1
-	VBLENDVPS    Y10, 512(AX), Y4, Y4
-	VBLENDVPS    Y14, 544(AX), Y1, Y1
-	VMOVUPS      Y4, 512(AX)
+	VADDPS       Y7, Y4, Y4
+	VADDPS       11776(AX), Y0, Y0
+	VADDPS       11744(AX), Y4, Y4
+	VBLENDVPS    Y11, 448(BX), Y0, Y5
+	VBLENDVPS    Y15, 480(BX), Y4, Y7
+	VBLENDVPS    Y11, 384(AX), Y0, Y8
+	VBLENDVPS    Y15, 416(AX), Y4, Y10
+	VMOVUPS      Y8, 384(AX)
+	VMOVUPS      Y10, 416(AX)
+	VADDPS       12032(AX), Y14, Y8
+	VADDPS       12000(AX), Y1, Y1
+	VMULPS       12064(AX), Y8, Y8
+	VMULPS       12096(AX), Y1, Y1
+	VMOVUPS      13024(AX), Y10
+	VMULPS       960(AX), Y10, Y14
+	VMOVUPS      Y7, 13184(AX)
+	VMOVUPS      12992(AX), Y7
+	VMOVUPS      Y5, 13216(AX)
+	VMULPS       992(AX), Y7, Y5
+	VMULPS       12960(AX), Y14, Y14
+	VMULPS       12928(AX), Y5, Y5
+	VADDPS       Y14, Y8, Y8
+	VADDPS       Y5, Y1, Y1
+	VADDPS       12160(AX), Y8, Y5
+	VADDPS       12128(AX), Y1, Y1
+	VBLENDVPS    Y11, 512(AX), Y5, Y5
+	VBLENDVPS    Y15, 544(AX), Y1, Y1
+	VMOVUPS      Y5, 512(AX)
 	VMOVUPS      Y1, 544(AX)
-	VADDPS       832(AX), Y8, Y1
-	VADDPS       864(AX), Y13, Y4
+	VADDPS       832(AX), Y3, Y1
+	VADDPS       864(AX), Y13, Y3
 	VMOVUPS      Y2, 832(AX)
 	VMOVUPS      Y6, 864(AX)
-	VMULPS       12992(AX), Y1, Y1
-	VMULPS       12960(AX), Y4, Y2
+	VMULPS       13088(AX), Y1, Y1
+	VMULPS       13056(AX), Y3, Y2
 	VADDPS       768(AX), Y1, Y1
 	VADDPS       800(AX), Y2, Y2
-	VBLENDVPS    Y10, 512(BX), Y1, Y4
-	VBLENDVPS    Y14, 544(BX), Y2, Y6
-	VBLENDVPS    Y10, 768(AX), Y1, Y7
-	VBLENDVPS    Y14, 800(AX), Y2, Y8
-	VMOVUPS      Y7, 768(AX)
+	VBLENDVPS    Y11, 512(BX), Y1, Y3
+	VBLENDVPS    Y15, 544(BX), Y2, Y5
+	VBLENDVPS    Y11, 768(AX), Y1, Y6
+	VBLENDVPS    Y15, 800(AX), Y2, Y8
+	VMOVUPS      Y6, 768(AX)
 	VMOVUPS      Y8, 800(AX)
-	VMULPS       12128(AX), Y11, Y7
-	VMULPS       12160(AX), Y12, Y8
-	VADDPS       13024(AX), Y7, Y7
-	VADDPS       13056(AX), Y8, Y8
-	VBLENDVPS    Y10, 448(AX), Y7, Y7
-	VBLENDVPS    Y14, 480(AX), Y8, Y8
-	VMOVUPS      Y7, 448(AX)
+	VMULPS       12064(AX), Y9, Y6
+	VMULPS       12096(AX), Y12, Y8
+	VADDPS       13120(AX), Y6, Y6
+	VADDPS       13152(AX), Y8, Y8
+	VBLENDVPS    Y11, 448(AX), Y6, Y6
+	VBLENDVPS    Y15, 480(AX), Y8, Y8
+	VMOVUPS      Y6, 448(AX)
 	VMOVUPS      Y8, 480(AX)
-	VMULPS       1152(AX), Y9, Y7
-	VMULPS       1184(AX), Y5, Y8
-	VADDPS       704(AX), Y7, Y7
+	VMULPS       1152(AX), Y10, Y6
+	VMULPS       1184(AX), Y7, Y8
+	VADDPS       704(AX), Y6, Y6
 	VADDPS       736(AX), Y8, Y8
-	VBLENDVPS    Y10, 704(AX), Y7, Y7
-	VBLENDVPS    Y14, 736(AX), Y8, Y8
-	VMOVUPS      Y7, 704(AX)
+	VBLENDVPS    Y11, 704(AX), Y6, Y6
+	VBLENDVPS    Y15, 736(AX), Y8, Y8
+	VMOVUPS      Y6, 704(AX)
 	VMOVUPS      Y8, 736(AX)
-	VMULPS       1024(AX), Y9, Y7
-	VMULPS       1056(AX), Y5, Y5
-	VADDPS       896(AX), Y7, Y7
-	VADDPS       928(AX), Y5, Y5
-	VBLENDVPS    Y10, 896(AX), Y7, Y7
-	VBLENDVPS    Y14, 928(AX), Y5, Y5
-	VMOVUPS      Y7, 896(AX)
-	VMOVUPS      Y5, 928(AX)
-	VMOVUPS      12000(AX), Y5
-	VPCMPEQD     Y7, Y7, Y7
-	VPXOR        Y8, Y8, Y8
-	VGATHERDPS   Y7, 16(CX)(Y5*4), Y8
-	VMOVUPS      11968(AX), Y7
+	VMULPS       1024(AX), Y10, Y6
+	VMULPS       1056(AX), Y7, Y7
+	VADDPS       896(AX), Y6, Y6
+	VADDPS       928(AX), Y7, Y7
+	VBLENDVPS    Y11, 896(AX), Y6, Y6
+	VBLENDVPS    Y15, 928(AX), Y7, Y7
+	VMOVUPS      Y6, 896(AX)
+	VMOVUPS      Y7, 928(AX)
+	VMOVUPS      12256(AX), Y6
+	VMULPS       12192(AX), Y6, Y6
+	VMOVUPS      12288(AX), Y7
+	VMULPS       12224(AX), Y7, Y7
+	VMULPS       12896(AX), Y6, Y6
+	VMULPS       12544(AX), Y7, Y7
+	VMOVUPS      11936(AX), Y8
 	VPCMPEQD     Y9, Y9, Y9
-	VPXOR        Y11, Y11, Y11
-	VGATHERDPS   Y9, 16(CX)(Y7*4), Y11
-	VDIVPS       12256(AX), Y8, Y8
-	VDIVPS       12288(AX), Y11, Y9
-	VMOVUPS      Y8, 6464(AX)
-	VMOVUPS      Y9, 6496(AX)
-	VMOVUPS      192(BX), Y11
-	VPSRAD       $0x10, Y11, Y12
-	VMOVUPS      224(BX), Y13
-	VPSRAD       $0x10, Y13, Y15
-	VANDPS       constants<>+640(SB), Y12, Y12
-	VANDPS       constants<>+640(SB), Y15, Y15
-	VCVTDQ2PS    Y12, Y12
-	VCVTDQ2PS    Y15, Y15
-	VPCMPEQD     Y14, Y14, Y14
 	VPXOR        Y10, Y10, Y10
-	VGATHERDPS   Y14, 12(CX)(Y5*4), Y10
-	VMOVUPS      Y6, 13152(AX)
-	VPCMPEQD     Y14, Y14, Y14
-	VPXOR        Y6, Y6, Y6
-	VGATHERDPS   Y14, 12(CX)(Y7*4), Y6
-	VMULPS       Y10, Y12, Y10
-	VMULPS       Y6, Y15, Y6
-	VMULPS       constants<>+800(SB), Y10, Y10
-	VMULPS       constants<>+800(SB), Y6, Y6
-	VPSRAD       $0x18, Y11, Y11
-	VPSRAD       $0x18, Y13, Y12
-	VANDPS       constants<>+640(SB), Y11, Y11
+	VGATHERDPS   Y9, 16(CX)(Y8*4), Y10
+	VMOVUPS      11904(AX), Y9
+	VPCMPEQD     Y12, Y12, Y12
+	VPXOR        Y13, Y13, Y13
+	VGATHERDPS   Y12, 16(CX)(Y9*4), Y13
+	VMULPS       Y6, Y10, Y6
+	VMULPS       Y7, Y13, Y7
+	VMOVUPS      Y6, 6400(AX)
+	VMOVUPS      Y7, 6432(AX)
+	VMOVUPS      192(BX), Y10
+	VPSRAD       $0x10, Y10, Y12
+	VMOVUPS      224(BX), Y13
+	VPSRAD       $0x10, Y13, Y14
 	VANDPS       constants<>+640(SB), Y12, Y12
-	VCVTDQ2PS    Y11, Y11
+	VANDPS       constants<>+640(SB), Y14, Y14
+	VCVTDQ2PS    Y12, Y12
+	VCVTDQ2PS    Y14, Y14
+	VPCMPEQD     Y15, Y15, Y15
+	VPXOR        Y11, Y11, Y11
+	VGATHERDPS   Y15, 12(CX)(Y8*4), Y11
+	VMOVUPS      Y5, 13248(AX)
+	VPCMPEQD     Y15, Y15, Y15
+	VPXOR        Y5, Y5, Y5
+	VGATHERDPS   Y15, 12(CX)(Y9*4), Y5
+	VMULPS       Y11, Y12, Y11
+	VMULPS       Y5, Y14, Y5
+	VMULPS       constants<>+768(SB), Y11, Y11
+	VMULPS       constants<>+768(SB), Y5, Y5
+	VPSRAD       $0x18, Y10, Y10
+	VPSRAD       $0x18, Y13, Y12
+	VANDPS       constants<>+640(SB), Y10, Y10
+	VANDPS       constants<>+640(SB), Y12, Y12
+	VCVTDQ2PS    Y10, Y10
 	VCVTDQ2PS    Y12, Y12
 	VBROADCASTSS 4(CX), Y13
-	VMULPS       Y13, Y11, Y11
+	VMULPS       Y13, Y10, Y10
 	VMULPS       Y13, Y12, Y12
-	VMULPS       constants<>+800(SB), Y11, Y11
-	VMULPS       constants<>+800(SB), Y12, Y12
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y6, Y6, Y6
+	VMULPS       constants<>+768(SB), Y10, Y10
+	VMULPS       constants<>+768(SB), Y12, Y12
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y5, Y5, Y5
 	VPCMPEQD     Y13, Y13, Y13
 	VPXOR        Y14, Y14, Y14
-	VGATHERDPS   Y13, 24(CX)(Y5*4), Y14
-	VPCMPEQD     Y5, Y5, Y5
+	VGATHERDPS   Y13, 28(CX)(Y8*4), Y14
+	VPCMPEQD     Y8, Y8, Y8
 	VPXOR        Y13, Y13, Y13
-	VGATHERDPS   Y5, 24(CX)(Y7*4), Y13
-	VMULPS       12800(AX), Y8, Y5
-	VMULPS       12768(AX), Y9, Y7
-	VMULPS       Y5, Y5, Y5
-	VMULPS       Y7, Y7, Y7
-	VMULPS       constants<>+832(SB), Y5, Y15
-	VMOVUPS      Y4, 13184(AX)
-	VMULPS       constants<>+832(SB), Y7, Y4
-	VADDPS       Y15, Y14, Y14
-	VADDPS       Y4, Y13, Y4
-	VMULPS       constants<>+864(SB), Y5, Y13
-	VMULPS       constants<>+864(SB), Y7, Y15
-	VADDPS       constants<>+896(SB), Y13, Y13
-	VADDPS       constants<>+896(SB), Y15, Y15
-	VMOVUPS      Y2, 13216(AX)
-	VMOVUPS      constants<>+928(SB), Y2
-	VMINPS       Y13, Y2, Y13
-	VMINPS       Y15, Y2, Y15
-	VMULPS       Y13, Y5, Y5
-	VMULPS       Y15, Y7, Y7
-	VMULPS       constants<>+960(SB), Y10, Y13
-	VMULPS       constants<>+960(SB), Y6, Y15
-	VADDPS       constants<>+992(SB), Y13, Y13
-	VADDPS       constants<>+992(SB), Y15, Y15
-	VADDPS       Y5, Y13, Y5
-	VADDPS       Y7, Y15, Y7
-	VSUBPS       Y14, Y10, Y10
-	VSUBPS       Y4, Y6, Y4
-	VMOVUPS      constants<>+0(SB), Y6
-	VMAXPS       Y10, Y6, Y10
-	VMAXPS       Y4, Y6, Y4
-	VMULPS       constants<>+128(SB), Y10, Y10
-	VMULPS       constants<>+128(SB), Y4, Y4
-	VADDPS       Y10, Y5, Y5
-	VADDPS       Y4, Y7, Y4
-	VMULPS       Y11, Y11, Y7
-	VMULPS       Y12, Y12, Y10
-	VMULPS       256(AX), Y8, Y8
-	VMULPS       288(AX), Y9, Y9
+	VGATHERDPS   Y8, 28(CX)(Y9*4), Y13
+	VMULPS       12864(AX), Y6, Y8
+	VMULPS       12832(AX), Y7, Y9
 	VMULPS       Y8, Y8, Y8
 	VMULPS       Y9, Y9, Y9
-	VMULPS       constants<>+832(SB), Y8, Y11
-	VMULPS       constants<>+832(SB), Y9, Y12
-	VADDPS       constants<>+1024(SB), Y11, Y11
-	VADDPS       constants<>+1024(SB), Y12, Y12
-	VMULPS       constants<>+864(SB), Y8, Y13
-	VMULPS       constants<>+864(SB), Y9, Y14
-	VADDPS       constants<>+896(SB), Y13, Y13
-	VADDPS       constants<>+896(SB), Y14, Y14
+	VMULPS       constants<>+800(SB), Y8, Y15
+	VMOVUPS      Y3, 13280(AX)
+	VMULPS       constants<>+800(SB), Y9, Y3
+	VADDPS       Y15, Y14, Y14
+	VADDPS       Y3, Y13, Y3
+	VMULPS       constants<>+832(SB), Y8, Y13
+	VMULPS       constants<>+832(SB), Y9, Y15
+	VADDPS       constants<>+864(SB), Y13, Y13
+	VADDPS       constants<>+864(SB), Y15, Y15
+	VMOVUPS      Y2, 13312(AX)
+	VMOVUPS      constants<>+896(SB), Y2
+	VMINPS       Y13, Y2, Y13
+	VMINPS       Y15, Y2, Y15
+	VMULPS       Y13, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       constants<>+928(SB), Y11, Y13
+	VMULPS       constants<>+928(SB), Y5, Y15
+	VADDPS       constants<>+960(SB), Y13, Y13
+	VADDPS       constants<>+960(SB), Y15, Y15
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y15, Y9
+	VSUBPS       Y14, Y11, Y11
+	VSUBPS       Y3, Y5, Y3
+	VMOVUPS      constants<>+0(SB), Y5
+	VMAXPS       Y11, Y5, Y11
+	VMAXPS       Y3, Y5, Y3
+	VMULPS       constants<>+128(SB), Y11, Y11
+	VMULPS       constants<>+128(SB), Y3, Y3
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y3, Y9, Y3
+	VMULPS       Y10, Y10, Y9
+	VMULPS       Y12, Y12, Y10
+	VMULPS       256(AX), Y6, Y6
+	VMULPS       288(AX), Y7, Y7
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       constants<>+800(SB), Y6, Y11
+	VMULPS       constants<>+800(SB), Y7, Y12
+	VADDPS       constants<>+992(SB), Y11, Y11
+	VADDPS       constants<>+992(SB), Y12, Y12
+	VMULPS       constants<>+832(SB), Y6, Y13
+	VMULPS       constants<>+832(SB), Y7, Y14
+	VADDPS       constants<>+864(SB), Y13, Y13
+	VADDPS       constants<>+864(SB), Y14, Y14
 	VMINPS       Y13, Y2, Y13
 	VMINPS       Y14, Y2, Y2
-	VMULPS       Y13, Y8, Y8
-	VMULPS       Y2, Y9, Y2
-	VMULPS       constants<>+960(SB), Y7, Y9
-	VMULPS       constants<>+960(SB), Y10, Y13
-	VADDPS       constants<>+992(SB), Y9, Y9
-	VADDPS       constants<>+992(SB), Y13, Y13
-	VADDPS       Y8, Y9, Y8
+	VMULPS       Y13, Y6, Y6
+	VMULPS       Y2, Y7, Y2
+	VMULPS       constants<>+928(SB), Y9, Y7
+	VMULPS       constants<>+928(SB), Y10, Y13
+	VADDPS       constants<>+960(SB), Y7, Y7
+	VADDPS       constants<>+960(SB), Y13, Y13
+	VADDPS       Y6, Y7, Y6
 	VADDPS       Y2, Y13, Y2
-	VSUBPS       Y11, Y7, Y7
+	VSUBPS       Y11, Y9, Y7
 	VSUBPS       Y12, Y10, Y9
-	VMAXPS       Y7, Y6, Y7
-	VMAXPS       Y9, Y6, Y9
+	VMAXPS       Y7, Y5, Y7
+	VMAXPS       Y9, Y5, Y9
 	VMULPS       constants<>+128(SB), Y7, Y7
 	VMULPS       constants<>+128(SB), Y9, Y9
-	VADDPS       Y7, Y8, Y7
+	VADDPS       Y7, Y6, Y6
 	VADDPS       Y9, Y2, Y2
-	VMOVUPS      11904(AX), Y8
-	VANDPS       constants<>+1056(SB), Y8, Y9
-	VMOVUPS      11936(AX), Y10
-	VANDPS       constants<>+1056(SB), Y10, Y11
-	VPCMPEQD     Y6, Y9, Y9
-	VPCMPEQD     Y6, Y11, Y11
-	VADDPS       constants<>+1088(SB), Y5, Y12
-	VADDPS       constants<>+1088(SB), Y4, Y13
-	VADDPS       constants<>+1120(SB), Y7, Y14
-	VADDPS       constants<>+1120(SB), Y2, Y15
-	VBLENDVPS    Y9, Y5, Y12, Y5
-	VBLENDVPS    Y11, Y4, Y13, Y4
-	VBLENDVPS    Y9, Y7, Y14, Y7
+	VMOVUPS      11840(AX), Y7
+	VANDPS       constants<>+1024(SB), Y7, Y9
+	VMOVUPS      11872(AX), Y10
+	VANDPS       constants<>+1024(SB), Y10, Y11
+	VPCMPEQD     Y5, Y9, Y9
+	VPCMPEQD     Y5, Y11, Y11
+	VADDPS       constants<>+1056(SB), Y8, Y12
+	VADDPS       constants<>+1056(SB), Y3, Y13
+	VADDPS       constants<>+1088(SB), Y6, Y14
+	VADDPS       constants<>+1088(SB), Y2, Y15
+	VBLENDVPS    Y9, Y8, Y12, Y8
+	VBLENDVPS    Y11, Y3, Y13, Y3
+	VBLENDVPS    Y9, Y6, Y14, Y6
 	VBLENDVPS    Y11, Y2, Y15, Y2
-	VANDPS       constants<>+1152(SB), Y8, Y9
-	VANDPS       constants<>+1152(SB), Y10, Y11
-	VPCMPEQD     Y6, Y9, Y9
-	VPCMPEQD     Y6, Y11, Y11
-	VADDPS       constants<>+1184(SB), Y5, Y12
-	VADDPS       constants<>+1184(SB), Y4, Y13
-	VBLENDVPS    Y9, Y5, Y12, Y5
-	VBLENDVPS    Y11, Y4, Y13, Y4
-	VANDPS       constants<>+1216(SB), Y8, Y8
-	VANDPS       constants<>+1216(SB), Y10, Y9
-	VPCMPEQD     Y6, Y8, Y8
-	VPCMPEQD     Y6, Y9, Y6
-	VADDPS       constants<>+1248(SB), Y5, Y9
-	VADDPS       constants<>+1248(SB), Y4, Y10
-	VBLENDVPS    Y8, Y5, Y9, Y5
-	VBLENDVPS    Y6, Y4, Y10, Y4
-	VMOVUPS      Y5, 6656(AX)
-	VMOVUPS      Y4, 6688(AX)
-	VADDPS       constants<>+1248(SB), Y7, Y9
-	VADDPS       constants<>+1248(SB), Y2, Y10
-	VBLENDVPS    Y8, Y7, Y9, Y7
-	VBLENDVPS    Y6, Y2, Y10, Y2
-	VMOVUPS      Y7, 7360(AX)
-	VMOVUPS      Y2, 7392(AX)
-	VADDPS       448(BX), Y3, Y6
-	VADDPS       480(BX), Y0, Y8
-	VDIVPS       Y6, Y3, Y3
-	VDIVPS       Y8, Y0, Y0
-	VMOVUPS      64(BX), Y6
-	VSUBPS       12736(AX), Y6, Y6
-	VMOVUPS      96(BX), Y8
-	VSUBPS       12576(AX), Y8, Y8
+	VANDPS       constants<>+1120(SB), Y7, Y9
+	VANDPS       constants<>+1120(SB), Y10, Y11
+	VPCMPEQD     Y5, Y9, Y9
+	VPCMPEQD     Y5, Y11, Y11
+	VADDPS       constants<>+1152(SB), Y8, Y12
+	VADDPS       constants<>+1152(SB), Y3, Y13
+	VBLENDVPS    Y9, Y8, Y12, Y8
+	VBLENDVPS    Y11, Y3, Y13, Y3
+	VANDPS       constants<>+1184(SB), Y7, Y7
+	VANDPS       constants<>+1184(SB), Y10, Y9
+	VPCMPEQD     Y5, Y7, Y7
+	VPCMPEQD     Y5, Y9, Y5
+	VADDPS       constants<>+1216(SB), Y8, Y9
+	VADDPS       constants<>+1216(SB), Y3, Y10
+	VBLENDVPS    Y7, Y8, Y9, Y8
+	VBLENDVPS    Y5, Y3, Y10, Y3
+	VMOVUPS      Y8, 6592(AX)
+	VMOVUPS      Y3, 6624(AX)
+	VADDPS       constants<>+1216(SB), Y6, Y9
+	VADDPS       constants<>+1216(SB), Y2, Y10
+	VBLENDVPS    Y7, Y6, Y9, Y6
+	VBLENDVPS    Y5, Y2, Y10, Y2
+	VMOVUPS      Y6, 7296(AX)
+	VMOVUPS      Y2, 7328(AX)
+	VADDPS       448(BX), Y0, Y5
+	VADDPS       480(BX), Y4, Y7
+	VDIVPS       Y5, Y0, Y0
+	VDIVPS       Y7, Y4, Y4
+	VMOVUPS      64(BX), Y5
+	VSUBPS       12672(AX), Y5, Y5
+	VMOVUPS      96(BX), Y7
+	VSUBPS       12640(AX), Y7, Y7
 	VMOVUPS      320(BX), Y9
-	VSUBPS       12736(AX), Y9, Y9
-	VMOVUPS      352(BX), Y10
-	VSUBPS       12576(AX), Y10, Y10
-	VMOVUPS      12544(AX), Y11
-	VMOVUPS      Y11, 320(BX)
-	VMOVUPS      12512(AX), Y11
-	VMOVUPS      Y11, 352(BX)
-	VMULPS       Y9, Y3, Y9
-	VMULPS       Y10, Y0, Y10
-	VSUBPS       Y9, Y6, Y6
-	VSUBPS       Y10, Y8, Y8
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y8, Y8, Y8
-	VMULPS       448(BX), Y3, Y3
-	VMULPS       480(BX), Y0, Y0
-	VMOVUPS      13120(AX), Y9
-	VMOVUPS      Y9, 448(BX)
-	VMOVUPS      13088(AX), Y9
-	VMOVUPS      Y9, 480(BX)
-	VADDPS       Y3, Y5, Y3
-	VADDPS       Y0, Y4, Y0
-	VDIVPS       Y3, Y6, Y3
-	VDIVPS       Y0, Y8, Y0
-	VMOVUPS      Y3, 8064(AX)
-	VMOVUPS      Y0, 8096(AX)
-	VADDPS       512(BX), Y1, Y4
-	VMOVUPS      13216(AX), Y5
-	VADDPS       544(BX), Y5, Y6
-	VDIVPS       Y4, Y1, Y1
-	VDIVPS       Y6, Y5, Y4
-	VMOVUPS      128(BX), Y5
-	VSUBPS       12704(AX), Y5, Y5
-	VMOVUPS      160(BX), Y6
-	VSUBPS       12672(AX), Y6, Y6
-	VMOVUPS      384(BX), Y8
-	VSUBPS       12704(AX), Y8, Y8
-	VMOVUPS      416(BX), Y9
 	VSUBPS       12672(AX), Y9, Y9
-	VMOVUPS      12608(AX), Y10
+	VMOVUPS      352(BX), Y10
+	VSUBPS       12640(AX), Y10, Y10
+	VMOVUPS      12576(AX), Y11
+	VMOVUPS      Y11, 320(BX)
+	VMOVUPS      12608(AX), Y11
+	VMOVUPS      Y11, 352(BX)
+	VMULPS       Y9, Y0, Y9
+	VMULPS       Y10, Y4, Y10
+	VSUBPS       Y9, Y5, Y5
+	VSUBPS       Y10, Y7, Y7
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y7, Y7, Y7
+	VMULPS       448(BX), Y0, Y0
+	VMULPS       480(BX), Y4, Y4
+	VMOVUPS      13216(AX), Y9
+	VMOVUPS      Y9, 448(BX)
+	VMOVUPS      13184(AX), Y9
+	VMOVUPS      Y9, 480(BX)
+	VADDPS       Y0, Y8, Y0
+	VADDPS       Y4, Y3, Y3
+	VDIVPS       Y0, Y5, Y0
+	VDIVPS       Y3, Y7, Y3
+	VMOVUPS      Y0, 8000(AX)
+	VMOVUPS      Y3, 8032(AX)
+	VADDPS       512(BX), Y1, Y4
+	VMOVUPS      13312(AX), Y5
+	VADDPS       544(BX), Y5, Y7
+	VDIVPS       Y4, Y1, Y1
+	VDIVPS       Y7, Y5, Y4
+	VMOVUPS      128(BX), Y5
+	VSUBPS       12800(AX), Y5, Y5
+	VMOVUPS      160(BX), Y7
+	VSUBPS       12768(AX), Y7, Y7
+	VMOVUPS      384(BX), Y8
+	VSUBPS       12800(AX), Y8, Y8
+	VMOVUPS      416(BX), Y9
+	VSUBPS       12768(AX), Y9, Y9
+	VMOVUPS      12704(AX), Y10
 	VMOVUPS      Y10, 384(BX)
-	VMOVUPS      12640(AX), Y10
+	VMOVUPS      12736(AX), Y10
 	VMOVUPS      Y10, 416(BX)
 	VMULPS       Y8, Y1, Y8
 	VMULPS       Y9, Y4, Y9
 	VSUBPS       Y8, Y5, Y5
-	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y9, Y7, Y7
 	VMULPS       Y5, Y5, Y5
-	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
 	VMULPS       512(BX), Y1, Y1
 	VMULPS       544(BX), Y4, Y4
-	VMOVUPS      13184(AX), Y8
+	VMOVUPS      13280(AX), Y8
 	VMOVUPS      Y8, 512(BX)
-	VMOVUPS      13152(AX), Y8
+	VMOVUPS      13248(AX), Y8
 	VMOVUPS      Y8, 544(BX)
-	VADDPS       Y1, Y7, Y1
+	VADDPS       Y1, Y6, Y1
 	VADDPS       Y4, Y2, Y2
 	VDIVPS       Y1, Y5, Y1
-	VDIVPS       Y2, Y6, Y2
-	VMOVUPS      Y1, 8640(AX)
-	VMOVUPS      Y2, 8672(AX)
-	VADDPS       Y1, Y3, Y1
-	VADDPS       Y2, Y0, Y0
-	VCMPPS       $0x11, constants<>+1280(SB), Y1, Y1
-	VCMPPS       $0x11, constants<>+1280(SB), Y0, Y0
-	VMOVUPS      11520(AX), Y2
+	VDIVPS       Y2, Y7, Y2
+	VMOVUPS      Y1, 8576(AX)
+	VMOVUPS      Y2, 8608(AX)
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y2, Y3, Y1
+	VCMPPS       $0x11, constants<>+1248(SB), Y0, Y0
+	VCMPPS       $0x11, constants<>+1248(SB), Y1, Y1
+	VMOVUPS      11456(AX), Y2
 	VANDPS       576(BX), Y2, Y3
-	VMOVUPS      11552(AX), Y4
+	VMOVUPS      11488(AX), Y4
 	VANDPS       608(BX), Y4, Y5
 	VMOVUPS      Y3, 576(BX)
 	VMOVUPS      Y5, 608(BX)
-	VANDNPS      Y1, Y2, Y1
-	VANDNPS      Y0, Y4, Y0
-	VORPS        Y0, Y1, Y2
+	VANDNPS      Y0, Y2, Y0
+	VANDNPS      Y1, Y4, Y1
+	VORPS        Y1, Y0, Y2
 	VTESTPS      Y2, Y2
-	VMOVUPS      Y0, 13248(AX)
-	VMOVUPS      Y1, 13280(AX)
+	VMOVUPS      Y0, 13344(AX)
+	VMOVUPS      Y1, 13376(AX)
 	JZ           done3
 	VMOVUPS      constants<>+64(SB), Y0
-	VMAXPS       8064(AX), Y0, Y1
-	VMAXPS       8096(AX), Y0, Y2
-	VMULPS       6656(AX), Y1, Y1
-	VMULPS       6688(AX), Y2, Y2
-	VMULPS       constants<>+1312(SB), Y1, Y1
-	VMULPS       constants<>+1312(SB), Y2, Y2
-	VMOVUPS      13280(AX), Y3
-	VMOVUPS      6656(AX), Y4
+	VMAXPS       8000(AX), Y0, Y1
+	VMAXPS       8032(AX), Y0, Y2
+	VMULPS       6592(AX), Y1, Y1
+	VMULPS       6624(AX), Y2, Y2
+	VMULPS       constants<>+1280(SB), Y1, Y1
+	VMULPS       constants<>+1280(SB), Y2, Y2
+	VMOVUPS      13344(AX), Y3
+	VMOVUPS      6592(AX), Y4
 	VBLENDVPS    Y3, Y1, Y4, Y4
-	VMOVUPS      13248(AX), Y5
-	VMOVUPS      6688(AX), Y6
+	VMOVUPS      13376(AX), Y5
+	VMOVUPS      6624(AX), Y6
 	VBLENDVPS    Y5, Y2, Y6, Y6
-	VMOVUPS      Y4, 6656(AX)
-	VMOVUPS      Y6, 6688(AX)
-	VMAXPS       8640(AX), Y0, Y4
-	VMAXPS       8672(AX), Y0, Y0
-	VMULPS       7360(AX), Y4, Y4
-	VMULPS       7392(AX), Y0, Y0
-	VMULPS       constants<>+1312(SB), Y4, Y4
-	VMULPS       constants<>+1312(SB), Y0, Y0
-	VMOVUPS      7360(AX), Y6
+	VMOVUPS      Y4, 6592(AX)
+	VMOVUPS      Y6, 6624(AX)
+	VMAXPS       8576(AX), Y0, Y4
+	VMAXPS       8608(AX), Y0, Y0
+	VMULPS       7296(AX), Y4, Y4
+	VMULPS       7328(AX), Y0, Y0
+	VMULPS       constants<>+1280(SB), Y4, Y4
+	VMULPS       constants<>+1280(SB), Y0, Y0
+	VMOVUPS      7296(AX), Y6
 	VBLENDVPS    Y3, Y4, Y6, Y6
-	VMOVUPS      7392(AX), Y7
+	VMOVUPS      7328(AX), Y7
 	VBLENDVPS    Y5, Y0, Y7, Y7
-	VMOVUPS      Y6, 7360(AX)
-	VMOVUPS      Y7, 7392(AX)
+	VMOVUPS      Y6, 7296(AX)
+	VMOVUPS      Y7, 7328(AX)
 	VMOVUPS      64(BX), Y6
 	VSUBPS       64(AX), Y6, Y6
 	VMOVUPS      96(BX), Y7
@@ -1025,7 +1038,7 @@ again1:
 	VDIVPS       Y15, Y11, Y11
 	VADDPS       1088(DX), Y10, Y10
 	VADDPS       1120(DX), Y11, Y11
-	VMOVUPS      Y0, 13312(AX)
+	VMOVUPS      Y0, 13408(AX)
 	VMOVUPS      1088(DX), Y0
 	VBLENDVPS    Y3, Y10, Y0, Y0
 	VMOVUPS      1120(DX), Y10
@@ -1035,7 +1048,7 @@ again1:
 	VMOVUPS      1152(DX), Y0
 	VPADDD       constants<>+384(SB), Y0, Y10
 	VMOVUPS      1184(DX), Y11
-	VMOVUPS      Y4, 13344(AX)
+	VMOVUPS      Y4, 13440(AX)
 	VPADDD       constants<>+384(SB), Y11, Y4
 	VBLENDVPS    Y3, Y10, Y0, Y0
 	VBLENDVPS    Y5, Y4, Y11, Y4
@@ -1049,9 +1062,9 @@ again1:
 	VADDPS       constants<>+32(SB), Y11, Y11
 	VSQRTPS      Y4, Y4
 	VSQRTPS      Y11, Y11
-	VMULPS       6464(AX), Y4, Y4
-	VMULPS       6496(AX), Y11, Y11
-	VMOVUPS      Y2, 13376(AX)
+	VMULPS       6400(AX), Y4, Y4
+	VMULPS       6432(AX), Y11, Y11
+	VMOVUPS      Y2, 13472(AX)
 	VMOVUPS      576(BX), Y2
 	VBLENDVPS    Y3, Y4, Y2, Y2
 	VMOVUPS      608(BX), Y4
@@ -1066,19 +1079,19 @@ again1:
 	VMULPS       448(AX), Y4, Y13
 	VMULPS       480(AX), Y11, Y14
 	VMULPS       576(AX), Y4, Y15
-	VMOVUPS      Y1, 13408(AX)
+	VMOVUPS      Y1, 13504(AX)
 	VMULPS       608(AX), Y11, Y1
 	VMULPS       832(AX), Y12, Y10
 	VMULPS       864(AX), Y2, Y0
-	VMOVUPS      Y4, 13440(AX)
+	VMOVUPS      Y4, 13536(AX)
 	VMULPS       384(AX), Y4, Y4
-	VMOVUPS      Y11, 13472(AX)
+	VMOVUPS      Y11, 13568(AX)
 	VMULPS       416(AX), Y11, Y11
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y7, Y11, Y11
 	VADDPS       64(AX), Y4, Y4
 	VADDPS       96(AX), Y11, Y11
-	VMOVUPS      Y0, 13504(AX)
+	VMOVUPS      Y0, 13600(AX)
 	VMOVUPS      64(AX), Y0
 	VBLENDVPS    Y3, Y4, Y0, Y0
 	VMOVUPS      96(AX), Y4
@@ -1118,7 +1131,7 @@ again1:
 	VMOVUPS      Y0, 320(AX)
 	VMOVUPS      Y4, 352(AX)
 	VMULPS       Y8, Y10, Y0
-	VMULPS       13504(AX), Y9, Y4
+	VMULPS       13600(AX), Y9, Y4
 	VADDPS       256(AX), Y0, Y0
 	VADDPS       288(AX), Y4, Y4
 	VMOVUPS      256(AX), Y6
@@ -1158,7 +1171,7 @@ again1:
 	VMOVUPS      Y0, 704(AX)
 	VMOVUPS      Y1, 736(AX)
 	VMULPS       832(AX), Y10, Y0
-	VMOVUPS      13504(AX), Y1
+	VMOVUPS      13600(AX), Y1
 	VMULPS       864(AX), Y1, Y1
 	VMOVUPS      896(AX), Y4
 	VSUBPS       Y0, Y4, Y0
@@ -1168,12 +1181,12 @@ again1:
 	VBLENDVPS    Y5, Y1, Y6, Y1
 	VMOVUPS      Y0, 896(AX)
 	VMOVUPS      Y1, 928(AX)
-	VMOVUPS      13408(AX), Y0
-	VMULPS       13440(AX), Y0, Y0
-	VMOVUPS      13376(AX), Y1
-	VMULPS       13472(AX), Y1, Y1
-	VMULPS       13344(AX), Y12, Y4
-	VMULPS       13312(AX), Y2, Y2
+	VMOVUPS      13504(AX), Y0
+	VMULPS       13536(AX), Y0, Y0
+	VMOVUPS      13472(AX), Y1
+	VMULPS       13568(AX), Y1, Y1
+	VMULPS       13440(AX), Y12, Y4
+	VMULPS       13408(AX), Y2, Y2
 	VMULPS       384(AX), Y0, Y6
 	VMULPS       416(AX), Y1, Y7
 	VMOVUPS      384(AX), Y8

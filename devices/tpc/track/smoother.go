@@ -23,7 +23,7 @@ type detector struct {
 
 type padRow struct {
 	x, padWidth, padLength float32
-	centrePad              float32
+	centrePad, padsPerCm   float32
 	// widestY is the squared width, in cm², up to which a cluster can be that of one straight track.
 	widestY float32
 }
@@ -93,8 +93,8 @@ func fitPass(d *detector, f *fit, points []point) {
 				f.azimuth = p.azimuth
 			}
 			row, flags := &d.rows[p.shape&rowMask], p.shape>>8
-			cos := s.advance(p.x, d.field, &m)
-			path := row.padLength / cos
+			secant := s.advance(p.x, d.field, &m)
+			path := float32(row.padLength * secant)
 			widthY := float32(float32(p.shape>>16&255) * row.padWidth * (1.0 / 32))
 			widthZ := float32(float32(p.shape>>24&255) * d.velocity * (1.0 / 32))
 			varianceY := fitVariance(square(widthY), row.widestY, square(float32(path*s.sin)))

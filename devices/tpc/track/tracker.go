@@ -116,7 +116,7 @@ func (t *Tracker) calibrate(tf Timeframe) {
 		width := geometry.PadWidth(row)
 		t.detector.rows[row] = padRow{
 			x: geometry.X(row), padWidth: width, padLength: geometry.PadLength(row),
-			centrePad: float32(geometry.Pads(row)-1) / 2, widestY: 0.08 + float32(square(width)*0.125),
+			padsPerCm: 1 / width, centrePad: float32(geometry.Pads(row)-1) / 2, widestY: 0.08 + float32(square(width)*0.125),
 		}
 	}
 }

@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -49,6 +50,9 @@ func (h *hit) key() uint64 {
 // about one cluster per time bin even in Pb-Pb, so time alone makes a good index.
 type strip struct {
 	hits []hit
+	// pads has the low 7 bits of each hit's whole pad, so that a word can test eight hits at once.
+	// A group's worth of bytes follows the last.
+	pads []uint8
 	// starts has the first hit of each cell of time, and then the number of hits.
 	starts []uint32
 
@@ -213,6 +217,10 @@ func (w *window) extend(l *strip, firstCell, endCell int32, scratch *[]uint32) {
 		*at++
 	}
 	sortCells(hits[oldHits:], fullest)
+	l.pads = resized(l.pads, len(hits)+groupLength)
+	for i := range hits {
+		l.pads[i] = uint8(hits[i].pad>>packingShift) & padMask
+	}
 }
 
 // sortCells sorts hits that are in order but for those of one cell.
@@ -239,6 +247,24 @@ func (w *window) between(l *strip, from, to int32) (first, end uint32) {
 	}
 	shift := w.cellShift & 31
 	return l.starts[min(max(from>>shift-w.firstCell, 0), last)], l.starts[min(max(to>>shift-w.firstCell+1, 0), last)]
+}
+
+const (
+	groupLength = 16
+	padMask     = 127
+)
+
+// near returns a bit for each hit of a group that may lie between two packed pads. The group ends
+// before end, or else has its full length. Which hit is near cannot be foreseen, so a loop that
+// asked one after another would spend its time on mispredicted branches.
+func (l *strip) near(first, end uint32, fromPad, toPad int32) uint32 {
+	const ones, tops, gather = 0x0101010101010101, 0x8080808080808080, 0x0002040810204081
+	from := uint64(fromPad>>packingShift&padMask) * ones
+	width := uint64(min(toPad>>packingShift-fromPad>>packingShift, padMask))*ones | tops
+	pads := l.pads[first : first+groupLength]
+	low := (width - ((binary.LittleEndian.Uint64(pads)|tops)-from)&^tops) & tops
+	high := (width - ((binary.LittleEndian.Uint64(pads[8:])|tops)-from)&^tops) & tops
+	return uint32(low*gather>>56|high*gather>>56<<8) & (1<<(min(end-first, groupLength)&31) - 1)
 }
 
 // resized returns a slice of a length that starts with the given one.
