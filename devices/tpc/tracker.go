@@ -72,7 +72,7 @@ func (t *tracker) Configure(_ context.Context, setup *dpl.Setup) error {
 }
 
 func (t *tracker) Process(ctx context.Context, tf *dpl.Timeframe) error {
-	in := track.Timeframe{Clusters: t.Clusters.Get(tf), DriftMap: t.DriftMap.Get(tf), SkipDEdx: !t.Tracks.Wanted()}
+	in := track.Timeframe{Clusters: t.Clusters.Get(tf), DriftMap: t.DriftMap.Get(tf), Brief: !t.Tracks.Wanted()}
 	switch {
 	case t.Field.Present(tf):
 		in.Bz = t.Field.Get(tf).Bz

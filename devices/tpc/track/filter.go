@@ -59,7 +59,7 @@ func within(x, limit float32) float32 { return atLeast(atMost(x, limit), -limit)
 // medium takes the track for a pion. One too slow to leave the inner detectors is more likely an
 // electron, so its speed has a floor. Without a field, the momentum is a typical one.
 func (s *state) medium() medium {
-	const typicalQPtSquared, slowest = 4, 3
+	const typicalQPtSquared, slowest = 9, 3
 	secantSquared := 1 + square(s.tgl)
 	secant := sqrt(secantSquared)
 	qPtSquared := square(s.qPt) + atMost(s.qq, typicalQPtSquared)

@@ -81,23 +81,66 @@ func (t *Tracker) fitAll() {
 		slices.Sort(order)
 		f := &t.workers[thread].fitter
 		for group := range slices.Chunk(order, lanes) {
-			f.points = resized(f.points, int(group[len(group)-1]>>32))
-			for i := range f.points {
-				f.points[i].azimuth, f.points[i].otherYY, f.points[i].otherZZ = noPoints, unknown, unknown
-				f.points[i].otherY, f.points[i].otherZ = [lanes]float32{}, [lanes]float32{}
-			}
+			var members [lanes]*track
 			for lane, key := range group {
-				t.load(f, lane, &tracks[uint32(key)])
+				members[lane] = &tracks[uint32(key)]
 			}
-			fitPassLanes(&t.detector, &f.fits, f.points)
-			slices.Reverse(f.points)
-			fitPassLanes(&t.detector, &f.fits, f.points)
-			for lane, key := range group {
-				t.unload(f, lane, &tracks[uint32(key)])
-			}
+			t.fitGroup(f, members[:len(group)])
 		}
 	})
 	t.tracks = slices.DeleteFunc(t.tracks, func(tr track) bool { return tr.used == 0 })
+}
+
+// fitGroup fits tracks of rising length.
+func (t *Tracker) fitGroup(f *fitter, tracks []*track) {
+	// Distortions depend on z, and so on the collision's time. A fit at another time shows how much.
+	var atOtherTime fitLanes
+	isVague := t.distorted && !t.isBrief
+	if isVague {
+		t.smooth(f, tracks, t.timeSpread)
+		atOtherTime = f.fits
+	}
+	t.smooth(f, tracks, func(*track) int32 { return 0 })
+	for lane, tr := range tracks {
+		result := f.fits.get(lane)
+		s := result.state()
+		s.scaleErrors(errorScale(result.chi2Y, result.used-3), errorScale(result.chi2Z, result.used-2))
+		if isVague {
+			other := atOtherTime.get(lane)
+			otherState := other.state()
+			otherState.z -= float32(geometry.Side(int(tr.sector)) * float32(t.timeSpread(tr)) * t.cmPerTick)
+			s.widenTo(otherState, t.detector.field)
+		}
+		if s.isSound() && result.used >= leastUsed {
+			tr.state, tr.used, tr.chi2 = s, result.used, result.chi2Y+result.chi2Z
+			t.retime(tr)
+			t.unload(f, lane, tr)
+		}
+	}
+}
+
+// leastUsed is the number of hits that a fit must keep.
+const leastUsed = 6
+
+// timeSpread is the uncertainty of a track's collision, in ticks.
+func (t *Tracker) timeSpread(tr *track) int32 {
+	const vertexSpread = 5 // cm along the beam
+	return min(int32(vertexSpread*t.ticksPerCm), tr.allowed.to-tr.allowed.from)
+}
+
+// smooth runs the filter outwards and then inwards, with each collision put off by some ticks.
+func (t *Tracker) smooth(f *fitter, tracks []*track, later func(*track) int32) {
+	f.points = resized(f.points, int(tracks[len(tracks)-1].hits))
+	for i := range f.points {
+		p := &f.points[i]
+		p.azimuth, p.otherY, p.otherZ, p.otherYY, p.otherZZ = noPoints, [lanes]float32{}, [lanes]float32{}, unknown, unknown
+	}
+	for lane, tr := range tracks {
+		t.load(f, lane, tr, later(tr))
+	}
+	fitPassLanes(&t.detector, &f.fits, f.points)
+	slices.Reverse(f.points)
+	fitPassLanes(&t.detector, &f.fits, f.points)
 }
 
 var (
@@ -187,10 +230,11 @@ func angle(y, x float32) float32 {
 }
 
 // load puts a track's hits into a lane, in space.
-func (t *Tracker) load(f *fitter, lane int, tr *track) {
+func (t *Tracker) load(f *fitter, lane int, tr *track, later int32) {
 	c, points := t.window.clusters, f.points
 	start := fit{azimuth: int32(tr.sector % sectorsPerSide)}
 	start.set(tr.state)
+	start.z += float32(geometry.Side(int(tr.sector)) * float32(later) * t.cmPerTick)
 	f.fits.set(lane, start)
 	lane &= lanes - 1
 	for p := range t.chain(tr) {
@@ -199,7 +243,7 @@ func (t *Tracker) load(f *fitter, lane int, tr *track) {
 			sector, row := int(c.Sector[cluster]), int(c.Row[cluster])
 			side := geometry.Side(sector)
 			x, y := t.detector.rows[row].x, t.detector.y(side, row, c.Pad[cluster])
-			length := float32((float32(int32(c.Time[cluster])-tr.collision) - t.delay) * t.cmPerTick)
+			length := float32((float32(int32(c.Time[cluster])-tr.collision-later) - t.delay) * t.cmPerTick)
 			z := float32(side * (geometry.DriftLength - length))
 			if t.distorted {
 				dx, dy, dz := drift.Shift(t.driftMap, sector, row, y, length)
@@ -213,20 +257,8 @@ func (t *Tracker) load(f *fitter, lane int, tr *track) {
 	}
 }
 
-// unload takes the result of a lane, whose points now run inwards.
+// unload marks a track's outliers and takes its dE/dx. The points now run inwards.
 func (t *Tracker) unload(f *fitter, lane int, tr *track) {
-	const leastUsed = 6
-	result := f.fits.get(lane)
-	s := result.state()
-	if sum := s.y + s.z + s.tgl + s.qPt + s.sy + s.qy + s.qs + s.tz + s.yy + s.ss + s.qq + s.zz + s.tt + result.chi2Y + result.chi2Z; !(abs(sum) < 1e6) ||
-		result.used < leastUsed || min(s.yy, s.ss, s.qq, s.zz, s.tt) <= 0 {
-		return
-	}
-	s.sin = within(s.sin, steepest)
-	s.scaleErrors(errorScale(result.chi2Y, result.used-3), errorScale(result.chi2Z, result.used-2))
-	tr.state, tr.used, tr.chi2 = s, result.used, result.chi2Y+result.chi2Z
-	t.retime(tr)
-
 	at, qTot := len(f.points), t.window.clusters.QTot
 	for p := range t.chain(tr) {
 		entries := t.hitsOf(p)
@@ -235,23 +267,37 @@ func (t *Tracker) unload(f *fitter, lane int, tr *track) {
 			length, shape := f.points[at].length[lane&(lanes-1)], f.points[at].shape[lane&(lanes-1)]
 			if length == 0 {
 				entries[i] |= outlier
-			} else if t.wantsDEdx && entry&shared == 0 && shape>>8&tpcdata.FlagEdge == 0 {
+			} else if !t.isBrief && entry&shared == 0 && shape>>8&tpcdata.FlagEdge == 0 {
 				f.charges.add(shape&rowMask, float32(qTot[entry&clusterMask])/length)
 			}
 		}
 	}
-	if t.wantsDEdx {
+	if !t.isBrief {
 		tr.dEdx = f.charges.truncatedMeans()
 	}
 }
 
-// errorScale is what the scatter of a track's own hits says of the variances that were assumed.
+// errorScale corrects the variances that were assumed, by the scatter of a track's own hits. That
+// scatter hides what neighbouring rows have in common, such as the pull of another track nearby.
 func errorScale(chi2 float32, freedom int32) float32 {
-	const priorFreedom = 10
-	return (chi2 + priorFreedom) / float32(freedom+priorFreedom)
+	const priorFreedom, hidden = 10, 1.7
+	return hidden * (chi2 + priorFreedom) / float32(freedom+priorFreedom)
 }
 
 func (s *state) scaleErrors(y, z float32) {
 	s.yy, s.sy, s.ss, s.qy, s.qs, s.qq = s.yy*y, s.sy*y, s.ss*y, s.qy*y, s.qs*y, s.qq*y
 	s.zz, s.tz, s.tt = s.zz*z, s.tz*z, s.tt*z
+}
+
+// widenTo adds the difference from another state to the errors.
+func (s *state) widenTo(other state, field float32) {
+	other.advance(s.x, field, new(medium))
+	y, z, sin, tgl, qPt := other.y-s.y, other.z-s.z, other.sin-s.sin, other.tgl-s.tgl, other.qPt-s.qPt
+	s.yy, s.ss, s.qq, s.zz, s.tt = s.yy+square(y), s.ss+square(sin), s.qq+square(qPt), s.zz+square(z), s.tt+square(tgl)
+	s.sy, s.qy, s.qs, s.tz = s.sy+float32(sin*y), s.qy+float32(qPt*y), s.qs+float32(qPt*sin), s.tz+float32(tgl*z)
+}
+
+func (s *state) isSound() bool {
+	sum := s.y + s.z + s.tgl + s.qPt + s.sy + s.qy + s.qs + s.tz + s.yy + s.ss + s.qq + s.zz + s.tt
+	return abs(sum) < 1e6 && abs(s.sin) < 1 && min(s.yy, s.ss, s.qq, s.zz, s.tt) > 0
 }

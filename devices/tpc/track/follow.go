@@ -12,20 +12,20 @@ import (
 // chance. Following ends when the score has fallen too far below its best, and the track is cut
 // back to that best. So gaps may be long where hits are sparse, and a track sheds a stray tail.
 var (
-	missCost  float32 = 2
+	missCost  float32 = 1.6
 	shareCost float32 = 0.5 // of a hit that another track has
 	deadCost  float32 = 0.1 // of a row that the track crosses between sectors
 	// The score may fall by half its best, within these limits.
 	leastPatience, mostPatience float32 = 3, 14
-	gateChi2                    float32 = 14
+	gateChi2                    float32 = 13
 	widestGate                  float32 = 1 // cm², of the prediction
 	steepestFollowed            float32 = 0.95
 	noiseFactor                 float32 = 4
 	qPtNoise                    float32 = 1e-5
-	baseY, baseZ                float32 = 0.006, 0.008
-	inclinedVariance            float32 = 0.035
+	baseY, baseZ                float32 = 0.005, 0.007
+	inclinedVariance            float32 = 0.03
 	tubeY, tubeZ                float32 = 0.5, 0.5
-	tubeExtent                  float32 = 1
+	tubeExtent                  float32 = 0.7
 	tubeLooper                  float32 = 1
 )
 
@@ -141,9 +141,10 @@ func (f *follower) follow(best *end, direction int, seedTime int32, score float3
 		path := float32(r.padLength * secant)
 		at := step{
 			strip: w.strip(int(e.sector), row), row: e.row,
-			pad: float32((float32(y*(side*r.padsPerCm)) + r.centrePad) * packing), time: time,
+			pad: r.packedPad(side, y), time: time,
 			extentY: float32(path * e.sin), extentZ: float32(path * e.tgl),
 		}
+		w.lookAhead(int(e.sector), row, direction, f.collision+int32(time), int32(-side*at.extentZ*f.ticksPerCm)*int32(direction))
 		match := f.match(&at, &e.state, r, worth)
 		switch {
 		case match.score > -missCost:

@@ -2,6 +2,7 @@ package track
 
 import (
 	"encoding/binary"
+	"math"
 	"testing"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
@@ -93,4 +94,16 @@ func (s sample) compress(tb testing.TB, hits *tpcdata.Tracks, settings compress.
 	var coded ctf.Coded
 	cctest.Check(tb, coded.Encode(ctf.Header{}, columns, 2))
 	return columns, coded.Bytes()
+}
+
+// spaceCharge pulls the charge towards the middle radius, most after a long drift near the inner
+// field cage, and the magnetic field turns part of that sideways.
+func spaceCharge(cm float32) []drift.Distortion {
+	return []drift.Distortion{drift.Sample("space charge", [3]int{33, 9, 9}, func(sector int, x, y, length float32) [3]float32 {
+		radius := math.Hypot(float64(x), float64(y))
+		azimuth := float64(geometry.Alpha(sector)) + math.Atan2(float64(y), float64(x))
+		radial := cm * length / geometry.DriftLength * float32((1.3*math.Exp((85-radius)/45)-0.3)*(1+0.15*math.Sin(3*azimuth)))
+		sideways, cos, sin := -0.35*radial, x/float32(radius), y/float32(radius)
+		return [3]float32{radial*cos - sideways*sin, radial*sin + sideways*cos, 0.2 * geometry.Side(sector) * radial}
+	})}
 }

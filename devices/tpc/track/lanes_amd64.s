@@ -10,10 +10,10 @@ DATA constants<>+32(SB)/8, $0x3f8000003f800000
 DATA constants<>+40(SB)/8, $0x3f8000003f800000
 DATA constants<>+48(SB)/8, $0x3f8000003f800000
 DATA constants<>+56(SB)/8, $0x3f8000003f800000
-DATA constants<>+64(SB)/8, $0x4080000040800000
-DATA constants<>+72(SB)/8, $0x4080000040800000
-DATA constants<>+80(SB)/8, $0x4080000040800000
-DATA constants<>+88(SB)/8, $0x4080000040800000
+DATA constants<>+64(SB)/8, $0x4110000041100000
+DATA constants<>+72(SB)/8, $0x4110000041100000
+DATA constants<>+80(SB)/8, $0x4110000041100000
+DATA constants<>+88(SB)/8, $0x4110000041100000
 DATA constants<>+96(SB)/8, $0x3c9f94123c9f9412
 DATA constants<>+104(SB)/8, $0x3c9f94123c9f9412
 DATA constants<>+112(SB)/8, $0x3c9f94123c9f9412
@@ -118,30 +118,30 @@ DATA constants<>+896(SB)/8, $0x3d75c28f3d75c28f
 DATA constants<>+904(SB)/8, $0x3d75c28f3d75c28f
 DATA constants<>+912(SB)/8, $0x3d75c28f3d75c28f
 DATA constants<>+920(SB)/8, $0x3d75c28f3d75c28f
-DATA constants<>+928(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+936(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+944(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+952(SB)/8, $0x3ccccccd3ccccccd
-DATA constants<>+960(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+968(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+976(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+984(SB)/8, $0x3a51b7173a51b717
-DATA constants<>+992(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1000(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1008(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1016(SB)/8, $0x3e23d70a3e23d70a
-DATA constants<>+1024(SB)/8, $0x0000000300000003
-DATA constants<>+1032(SB)/8, $0x0000000300000003
-DATA constants<>+1040(SB)/8, $0x0000000300000003
-DATA constants<>+1048(SB)/8, $0x0000000300000003
-DATA constants<>+1056(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1064(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1072(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1080(SB)/8, $0x3c03126f3c03126f
-DATA constants<>+1088(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1096(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1104(SB)/8, $0x3c449ba63c449ba6
-DATA constants<>+1112(SB)/8, $0x3c449ba63c449ba6
+DATA constants<>+928(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+936(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+944(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+952(SB)/8, $0x3ca3d70a3ca3d70a
+DATA constants<>+960(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+968(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+976(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+984(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+992(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1000(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1008(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1016(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1024(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1032(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1040(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1048(SB)/8, $0x3e23d70a3e23d70a
+DATA constants<>+1056(SB)/8, $0x0000000300000003
+DATA constants<>+1064(SB)/8, $0x0000000300000003
+DATA constants<>+1072(SB)/8, $0x0000000300000003
+DATA constants<>+1080(SB)/8, $0x0000000300000003
+DATA constants<>+1088(SB)/8, $0x3bc49ba63bc49ba6
+DATA constants<>+1096(SB)/8, $0x3bc49ba63bc49ba6
+DATA constants<>+1104(SB)/8, $0x3bc49ba63bc49ba6
+DATA constants<>+1112(SB)/8, $0x3bc49ba63bc49ba6
 DATA constants<>+1120(SB)/8, $0x0000000400000004
 DATA constants<>+1128(SB)/8, $0x0000000400000004
 DATA constants<>+1136(SB)/8, $0x0000000400000004
@@ -154,18 +154,18 @@ DATA constants<>+1184(SB)/8, $0x0000000800000008
 DATA constants<>+1192(SB)/8, $0x0000000800000008
 DATA constants<>+1200(SB)/8, $0x0000000800000008
 DATA constants<>+1208(SB)/8, $0x0000000800000008
-DATA constants<>+1216(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1224(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1232(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1240(SB)/8, $0x3ca3d70a3ca3d70a
-DATA constants<>+1248(SB)/8, $0x41f0000041f00000
-DATA constants<>+1256(SB)/8, $0x41f0000041f00000
-DATA constants<>+1264(SB)/8, $0x41f0000041f00000
-DATA constants<>+1272(SB)/8, $0x41f0000041f00000
-DATA constants<>+1280(SB)/8, $0x3e8000003e800000
-DATA constants<>+1288(SB)/8, $0x3e8000003e800000
-DATA constants<>+1296(SB)/8, $0x3e8000003e800000
-DATA constants<>+1304(SB)/8, $0x3e8000003e800000
+DATA constants<>+1216(SB)/8, $0x41f0000041f00000
+DATA constants<>+1224(SB)/8, $0x41f0000041f00000
+DATA constants<>+1232(SB)/8, $0x41f0000041f00000
+DATA constants<>+1240(SB)/8, $0x41f0000041f00000
+DATA constants<>+1248(SB)/8, $0x40e0000040e00000
+DATA constants<>+1256(SB)/8, $0x40e0000040e00000
+DATA constants<>+1264(SB)/8, $0x40e0000040e00000
+DATA constants<>+1272(SB)/8, $0x40e0000040e00000
+DATA constants<>+1280(SB)/8, $0x3e1249253e124925
+DATA constants<>+1288(SB)/8, $0x3e1249253e124925
+DATA constants<>+1296(SB)/8, $0x3e1249253e124925
+DATA constants<>+1304(SB)/8, $0x3e1249253e124925
 GLOBL constants<>(SB), RODATA|NOPTR, $1312
 
 // func fitPassAVX2(d *detector, f *fitLanes, points []pointLanes)
@@ -821,8 +821,8 @@ again1:
 	VMOVUPS      constants<>+0(SB), Y5
 	VMAXPS       Y11, Y5, Y11
 	VMAXPS       Y3, Y5, Y3
-	VMULPS       constants<>+128(SB), Y11, Y11
-	VMULPS       constants<>+128(SB), Y3, Y3
+	VMULPS       constants<>+992(SB), Y11, Y11
+	VMULPS       constants<>+992(SB), Y3, Y3
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y3, Y9, Y3
 	VMULPS       Y10, Y10, Y9
@@ -833,8 +833,8 @@ again1:
 	VMULPS       Y7, Y7, Y7
 	VMULPS       constants<>+800(SB), Y6, Y11
 	VMULPS       constants<>+800(SB), Y7, Y12
-	VADDPS       constants<>+992(SB), Y11, Y11
-	VADDPS       constants<>+992(SB), Y12, Y12
+	VADDPS       constants<>+1024(SB), Y11, Y11
+	VADDPS       constants<>+1024(SB), Y12, Y12
 	VMULPS       constants<>+832(SB), Y6, Y13
 	VMULPS       constants<>+832(SB), Y7, Y14
 	VADDPS       constants<>+864(SB), Y13, Y13
@@ -853,18 +853,18 @@ again1:
 	VSUBPS       Y12, Y10, Y9
 	VMAXPS       Y7, Y5, Y7
 	VMAXPS       Y9, Y5, Y9
-	VMULPS       constants<>+128(SB), Y7, Y7
-	VMULPS       constants<>+128(SB), Y9, Y9
+	VMULPS       constants<>+992(SB), Y7, Y7
+	VMULPS       constants<>+992(SB), Y9, Y9
 	VADDPS       Y7, Y6, Y6
 	VADDPS       Y9, Y2, Y2
 	VMOVUPS      11840(AX), Y7
-	VANDPS       constants<>+1024(SB), Y7, Y9
+	VANDPS       constants<>+1056(SB), Y7, Y9
 	VMOVUPS      11872(AX), Y10
-	VANDPS       constants<>+1024(SB), Y10, Y11
+	VANDPS       constants<>+1056(SB), Y10, Y11
 	VPCMPEQD     Y5, Y9, Y9
 	VPCMPEQD     Y5, Y11, Y11
-	VADDPS       constants<>+1056(SB), Y8, Y12
-	VADDPS       constants<>+1056(SB), Y3, Y13
+	VADDPS       constants<>+864(SB), Y8, Y12
+	VADDPS       constants<>+864(SB), Y3, Y13
 	VADDPS       constants<>+1088(SB), Y6, Y14
 	VADDPS       constants<>+1088(SB), Y2, Y15
 	VBLENDVPS    Y9, Y8, Y12, Y8
@@ -883,14 +883,14 @@ again1:
 	VANDPS       constants<>+1184(SB), Y10, Y9
 	VPCMPEQD     Y5, Y7, Y7
 	VPCMPEQD     Y5, Y9, Y5
-	VADDPS       constants<>+1216(SB), Y8, Y9
-	VADDPS       constants<>+1216(SB), Y3, Y10
+	VADDPS       constants<>+928(SB), Y8, Y9
+	VADDPS       constants<>+928(SB), Y3, Y10
 	VBLENDVPS    Y7, Y8, Y9, Y8
 	VBLENDVPS    Y5, Y3, Y10, Y3
 	VMOVUPS      Y8, 6592(AX)
 	VMOVUPS      Y3, 6624(AX)
-	VADDPS       constants<>+1216(SB), Y6, Y9
-	VADDPS       constants<>+1216(SB), Y2, Y10
+	VADDPS       constants<>+928(SB), Y6, Y9
+	VADDPS       constants<>+928(SB), Y2, Y10
 	VBLENDVPS    Y7, Y6, Y9, Y6
 	VBLENDVPS    Y5, Y2, Y10, Y2
 	VMOVUPS      Y6, 7296(AX)
@@ -966,8 +966,8 @@ again1:
 	VMOVUPS      Y2, 8608(AX)
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y2, Y3, Y1
-	VCMPPS       $0x11, constants<>+1248(SB), Y0, Y0
-	VCMPPS       $0x11, constants<>+1248(SB), Y1, Y1
+	VCMPPS       $0x11, constants<>+1216(SB), Y0, Y0
+	VCMPPS       $0x11, constants<>+1216(SB), Y1, Y1
 	VMOVUPS      11456(AX), Y2
 	VANDPS       576(BX), Y2, Y3
 	VMOVUPS      11488(AX), Y4
@@ -981,7 +981,7 @@ again1:
 	VMOVUPS      Y0, 13344(AX)
 	VMOVUPS      Y1, 13376(AX)
 	JZ           done3
-	VMOVUPS      constants<>+64(SB), Y0
+	VMOVUPS      constants<>+1248(SB), Y0
 	VMAXPS       8000(AX), Y0, Y1
 	VMAXPS       8032(AX), Y0, Y2
 	VMULPS       6592(AX), Y1, Y1

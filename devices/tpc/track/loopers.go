@@ -14,6 +14,9 @@ import (
 var (
 	// widestLooper is a radius in cm. On a wider circle, a particle from the beam leaves the TPC.
 	widestLooper float32 = 125
+	// steepestJunk is in cm of z per radian. Compression may drop the later legs only of a looper that
+	// rises less, and so turns several times before it leaves the TPC.
+	steepestJunk float32 = 16
 	looperChi2   float32 = 16
 	mostTurn     float32 = 2.2 * math.Pi
 )

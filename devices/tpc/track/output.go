@@ -92,7 +92,7 @@ func (t *Tracker) WriteHits(out *tpcdata.Tracks) {
 	})
 	t.eachTrack(func(i int, tr *track) {
 		out.QPt[i], out.Flags[i], out.HitCount[i] = tr.qPt, tpcdata.TrackValid, uint32(tr.hits)
-		if tr.firstLeg != int32(i) {
+		if tr.firstLeg != int32(i) && abs(tr.tgl) < abs(tr.qPt*t.detector.field)*steepestJunk {
 			out.Flags[i] |= tpcdata.TrackMergedLooper
 		}
 		at := starts[i+1]

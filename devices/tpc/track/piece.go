@@ -1,12 +1,13 @@
 package track
 
+import "github.com/driftline-dpl/driftline/devices/tpc/geometry"
+
 // A piece is a stretch of a track that was followed in one go. Its hits rise in row.
 type piece struct {
 	inner, outer end
 	// collision is the packed time that the z of both ends assumes.
 	collision int32
 	times     span
-	score     float32
 	// Its entries start at first in its store: the hits, and then the clusters beside them.
 	first        uint32
 	hits, beside uint16
@@ -32,10 +33,10 @@ type store struct {
 }
 
 // keep stores the candidate as a piece and takes its hits.
-func (f *follower) keep(inner, outer end, score float32) {
+func (f *follower) keep(inner, outer end) {
 	s := &f.stores[f.home]
 	p := piece{
-		inner: inner, outer: outer, collision: f.collision, times: emptySpan(), score: score,
+		inner: inner, outer: outer, collision: f.collision, times: emptySpan(),
 		first: uint32(len(s.entries)), hits: uint16(len(f.steps)), store: uint8(f.home), next: noPiece,
 	}
 	for i := range f.steps {
@@ -49,6 +50,9 @@ func (f *follower) keep(inner, outer end, score float32) {
 		if at := &f.steps[i]; isLooper || square(at.extentY) > tubeExtent*tubeExtent || square(at.extentZ) > 4*tubeExtent*tubeExtent {
 			s.entries = f.takeTube(s.entries, at, isLooper)
 		}
+	}
+	if isLooper {
+		s.entries = f.takeBend(f.takeBend(s.entries, &inner, -1), &outer, 1)
 	}
 	p.beside = uint16(len(s.entries)-int(p.first)) - p.hits
 	s.pieces = append(s.pieces, p)
@@ -71,6 +75,35 @@ func (f *follower) takeTube(entries []uint32, at *step, isLooper bool) []uint32 
 			h.word |= beside
 			entries = append(entries, h.cluster)
 		}
+	}
+	return entries
+}
+
+var bendSin float32 = 0.6
+var bendSteps = 40
+
+// takeBend appends the free clusters between a looper's end and the point where it turns back.
+// There it runs too nearly along the rows to be followed.
+func (f *follower) takeBend(entries []uint32, e *end, direction float32) []uint32 {
+	const stride = 1 // cm
+	turn := within(float32(direction*stride*e.qPt*f.detector.field), 0.5)
+	if e.sin*turn <= 0 || abs(e.sin) < bendSin {
+		return entries
+	}
+	side, row := geometry.Side(int(e.sector)), int(e.row)
+	x, y, z, sin := e.x, e.y, e.z, within(e.sin, steepest)
+	cos := sqrt(1 - square(sin))
+	for n := 0; n < bendSteps && cos > 0; n++ {
+		sin, cos = sin+float32(turn*(cos-float32(0.5*turn*sin))), cos-float32(turn*(sin+float32(0.5*turn*cos)))
+		x, y, z = x+float32(direction*stride*cos), y+float32(direction*stride*sin), z+float32(direction*stride*e.tgl)
+		for r := &f.detector.rows[row]; direction*(x-r.x) > r.padLength*0.5; r = &f.detector.rows[row] {
+			if row += int(direction); uint(row) >= geometry.Rows {
+				return entries
+			}
+		}
+		r := &f.detector.rows[row]
+		at := step{strip: f.window.strip(int(e.sector), row), row: uint8(row), pad: r.packedPad(side, y), time: within(f.timeAt(side, z), timeLimit)}
+		entries = f.takeTube(entries, &at, true)
 	}
 	return entries
 }

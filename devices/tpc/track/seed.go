@@ -30,7 +30,6 @@ var sweeps = []sweep{
 const seedGap = 2
 
 var seedChi2 float32 = 9
-var seedTries = 2
 
 // offset is where a free hit lies from a seed's middle one, as slopes.
 type offset struct{ y, z float32 }
@@ -53,9 +52,9 @@ const mostOffsets = 16
 
 // offsets appends the free hits of a row that lie within the sweep's slopes from a hit.
 func (f *follower) offsets(found []offset, s *sweep, from *hit, fromRow, row int) []offset {
-	r, r0, strip := &f.detector.rows[row], &f.detector.rows[fromRow], f.window.strip(f.home, row)
-	dx := r.x - r0.x
-	pad := float32((float32((float32(from.pad*1)*(1.0/packing))-r0.centrePad)*r0.padWidth/r.padWidth + r.centrePad) * packing)
+	r, strip := &f.detector.rows[row], f.window.strip(f.home, row)
+	dx := r.x - f.detector.rows[fromRow].x
+	pad := r.packedPad(1, f.detector.y(1, fromRow, from.pad))
 	reachPad, reachTime := int32(s.slopeY*abs(dx)*packing/r.padWidth), int32(s.slopeZ*abs(dx)*f.ticksPerCm)
 	yPerPad, zPerTick := r.padWidth/(packing*dx), f.cmPerTick/dx
 	first, end := f.window.between(strip, from.time()-reachTime, from.time()+reachTime)
@@ -71,7 +70,7 @@ func (f *follower) offsets(found []offset, s *sweep, from *hit, fromRow, row int
 	return found
 }
 
-// seed follows the straightest lines through a hit and two others, until one makes a track.
+// seed follows the straightest line through a hit and two others.
 func (f *follower) seed(s *sweep, row int, index uint32) {
 	var innerBuffer, outerBuffer [mostOffsets]offset
 	middle := &f.window.strip(f.home, row).hits[index]
@@ -81,11 +80,7 @@ func (f *follower) seed(s *sweep, row int, index uint32) {
 	}
 	outer := f.offsets(outerBuffer[:0], s, middle, row, row+seedGap)
 
-	type line struct {
-		offset
-		chi2 float32
-	}
-	lines := [2]line{{chi2: seedChi2}, {chi2: seedChi2}}
+	best, bestChi2 := offset{}, seedChi2
 	padLength := f.detector.rows[row].padLength
 	// The kink between two slopes has six times the variance of a hit, over the squared lever.
 	base := 6 * 0.015 / square(seedGap*padLength)
@@ -95,22 +90,18 @@ func (f *follower) seed(s *sweep, row int, index uint32) {
 		weightZ := 1 / (base + float32(0.05*square(a.z)))
 		for _, b := range outer {
 			chi2 := float32(square(a.y-b.y)*weightY) + float32(square(a.z-b.z)*weightZ)
-			if chi2 < lines[1].chi2 {
-				if lines[1] = (line{offset{float32((a.y + b.y) * 0.5), float32((a.z + b.z) * 0.5)}, chi2}); chi2 < lines[0].chi2 {
-					lines[0], lines[1] = lines[1], lines[0]
-				}
+			if chi2 < bestChi2 {
+				best, bestChi2 = offset{float32((a.y + b.y) * 0.5), float32((a.z + b.z) * 0.5)}, chi2
 			}
 		}
 	}
-	for _, l := range lines[:seedTries] {
-		if l.chi2 >= seedChi2 || f.try(s, row, index, l.offset, base) {
-			return
-		}
+	if bestChi2 < seedChi2 {
+		f.try(s, row, index, best, base)
 	}
 }
 
 // try follows a seed inwards and then outwards, and keeps the candidate if it is good.
-func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVariance float32) bool {
+func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVariance float32) {
 	r, strip := &f.detector.rows[row], f.window.strip(f.home, row)
 	h, side := &strip.hits[index], geometry.Side(f.home)
 	cosSquared := 1 / (1 + square(slope.y))
@@ -136,7 +127,7 @@ func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVaria
 	f.near = inner
 	score := f.follow(&inner, -1, h.time(), 0)
 	if f.own < leastInwards {
-		return false
+		return
 	}
 	slices.Reverse(f.steps)
 	outer, m := f.near, f.near.searchMedium()
@@ -146,9 +137,7 @@ func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVaria
 	outer.advance(r.x, f.detector.field, &m)
 	outer.sector, outer.row = uint8(f.home), uint8(row)
 	score = f.follow(&outer, 1, h.time(), score)
-	if score < s.leastScore || f.own < s.leastHits {
-		return false
+	if score >= s.leastScore && f.own >= s.leastHits {
+		f.keep(inner, outer)
 	}
-	f.keep(inner, outer, score)
-	return true
 }

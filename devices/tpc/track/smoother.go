@@ -71,7 +71,7 @@ func (f *fit) set(s state) {
 func fitVariance(widthSquared, widest, extentSquared float32) float32 {
 	widest += float32(extentSquared * (1.0 / 12))
 	inclined := float32(extentSquared * atMost(0.004+float32(0.003*extentSquared), 0.06))
-	return 0.0008 + float32(0.025*widthSquared) + inclined + float32(2*overlapShift*atLeast(widthSquared-widest, 0))
+	return 0.002 + float32(0.02*widthSquared) + inclined + float32(overlapShift*atLeast(widthSquared-widest, 0))
 }
 
 // fitPass runs the filter over a track, from the state at the first point. Each point is judged
@@ -80,7 +80,7 @@ func fitVariance(widthSquared, widest, extentSquared float32) float32 {
 //kernelgen:kernel
 func fitPass(d *detector, f *fit, points []point) {
 	// Beyond the first chi2, a point's weight falls as that of a median does. Beyond the second, it is left out.
-	const coreChi2, outlierChi2 = 4, 30
+	const coreChi2, outlierChi2 = 7, 30
 	s := f.state()
 	m := s.medium()
 	s.forget()
@@ -100,8 +100,8 @@ func fitPass(d *detector, f *fit, points []point) {
 			varianceY := fitVariance(square(widthY), row.widestY, square(float32(path*s.sin)))
 			varianceZ := fitVariance(square(widthZ), widestZ, square(float32(path*s.tgl)))
 			if flags&flagSplit != 0 {
-				varianceY += 0.008
-				varianceZ += 0.012
+				varianceY += 0.004
+				varianceZ += 0.006
 			}
 			if flags&flagEdge != 0 {
 				varianceY += 0.04

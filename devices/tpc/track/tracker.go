@@ -30,8 +30,8 @@ type Timeframe struct {
 	DriftMap *tpcdata.DriftMap
 	// Bz is the field in kG.
 	Bz float32
-	// SkipDEdx leaves dE/dx at 0.
-	SkipDEdx bool
+	// Brief saves time if only [Tracker.WriteHits] follows: dE/dx and the errors stay incomplete.
+	Brief bool
 	// Progress, if there is one, is called now and then.
 	Progress func()
 }
@@ -44,7 +44,7 @@ type Tracker struct {
 	// A tick is a packed unit of time. The delay and the full drift are in ticks.
 	cmPerTick, ticksPerCm, delay float32
 	fullDrift                    int32
-	distorted, wantsDEdx         bool
+	distorted, isBrief           bool
 	// distortionFloor is the variance, in cm², that a guessed collision time leaves of the distortions.
 	distortionFloor float32
 
@@ -105,7 +105,7 @@ func check(tf Timeframe) error {
 func (t *Tracker) calibrate(tf Timeframe) {
 	const curvaturePerKG = -0.299792458e-3
 	m := tf.DriftMap
-	t.bz, t.driftMap, t.distorted, t.wantsDEdx = tf.Bz, m, len(m.Shift) > 0, !tf.SkipDEdx
+	t.bz, t.driftMap, t.distorted, t.isBrief = tf.Bz, m, len(m.Shift) > 0, tf.Brief
 	t.cmPerTick, t.ticksPerCm, t.delay = m.Velocity/packing, packing/m.Velocity, m.Delay*packing
 	t.fullDrift, t.distortionFloor = int32((geometry.DriftLength+5)*t.ticksPerCm), 0
 	if t.distorted {
@@ -125,6 +125,11 @@ func (t *Tracker) calibrate(tf Timeframe) {
 func (d *detector) y(side float32, row int, pad uint16) float32 {
 	r := &d.rows[row&rowMask]
 	return float32(side * (float32(float32(int32(pad))*(1.0/packing)) - r.centrePad) * r.padWidth)
+}
+
+// packedPad is the inverse of [detector.y].
+func (r *padRow) packedPad(side, y float32) float32 {
+	return float32((float32(y*(side*r.padsPerCm)) + r.centrePad) * packing)
 }
 
 // search slides the window over the timeframe. A follower touches its home sector and both

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"unsafe"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
@@ -265,6 +266,26 @@ func (l *strip) near(first, end uint32, fromPad, toPad int32) uint32 {
 	low := (width - ((binary.LittleEndian.Uint64(pads)|tops)-from)&^tops) & tops
 	high := (width - ((binary.LittleEndian.Uint64(pads[8:])|tops)-from)&^tops) & tops
 	return uint32(low*gather>>56|high*gather>>56<<8) & (1<<(min(end-first, groupLength)&31) - 1)
+}
+
+// lookAhead prefetches what a track will need some rows on, if its time goes on changing as it does.
+func (w *window) lookAhead(sector, row, direction int, time, timePerRow int32) {
+	const ahead = 2
+	if uint(row+2*ahead*direction) >= geometry.Rows {
+		return
+	}
+	next, later := w.strip(sector, row+ahead*direction), w.strip(sector, row+2*ahead*direction)
+	shift := w.cellShift & 31
+	time += ahead * timePerRow
+	if cell := uint(time>>shift - w.firstCell); cell < uint(len(next.starts)) {
+		at := int(next.starts[cell]) - 2
+		prefetch(addressOf(next.hits, at), addressOf(next.pads, at), addressOf(later.starts, int((time+ahead*timePerRow)>>shift-w.firstCell)))
+	}
+}
+
+// addressOf returns where an element is or would be.
+func addressOf[T any](s []T, i int) uintptr {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(s))) + uintptr(i)*unsafe.Sizeof(s[0])
 }
 
 // resized returns a slice of a length that starts with the given one.

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package track
+
+func prefetch(_, _, _ uintptr) {}
