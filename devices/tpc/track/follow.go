@@ -11,22 +11,21 @@ import (
 // A candidate's score is the logarithm of how much likelier its hits are for a track than for
 // chance. Following ends when the score has fallen too far below its best, and the track is cut
 // back to that best. So gaps may be long where hits are sparse, and a track sheds a stray tail.
-var (
-	missCost  float32 = 1.6
-	shareCost float32 = 0.5 // of a hit that another track has
-	deadCost  float32 = 0.1 // of a row that the track crosses between sectors
+const (
+	missCost  = 1.6
+	shareCost = 0.5 // of a hit that another track has
+	deadCost  = 0.1 // of a row that the track crosses between sectors
 	// The score may fall by half its best, within these limits.
-	leastPatience, mostPatience float32 = 3, 14
-	gateChi2                    float32 = 13
-	widestGate                  float32 = 1 // cm², of the prediction
-	steepestFollowed            float32 = 0.95
-	noiseFactor                 float32 = 4
-	qPtNoise                    float32 = 1e-5
-	baseY, baseZ                float32 = 0.005, 0.007
-	inclinedVariance            float32 = 0.03
-	tubeY, tubeZ                float32 = 0.5, 0.5
-	tubeExtent                  float32 = 0.7
-	tubeLooper                  float32 = 1
+	leastPatience, mostPatience = 3, 14
+)
+
+const (
+	gateChi2 = 13
+	// Following ends at a prediction with this variance in cm², or this sine.
+	widestGate, steepestFollowed = 1, 0.95
+	// The search is generous with a hit's variance: it takes these cm², and this share of the
+	// track's squared extent within the row.
+	plainVarianceY, plainVarianceZ, inclinedVariance = 0.005, 0.007, 0.03
 )
 
 // longestScan bounds the work in a saturated pad row.
@@ -53,7 +52,8 @@ type follower struct {
 	home int
 	// collision is the packed time that gives the candidate's z. Until the fit, it is a guess.
 	collision int32
-	steps     []step
+	// steps has room for one in each row.
+	steps []step
 	// near is a copy of the state from not far after the seed, good for turning round.
 	near end
 	// own counts the steps whose hits are free.
@@ -94,6 +94,7 @@ func neighbour(sector, direction int) int {
 
 // searchMedium allows for particles that scatter and slow more than a pion.
 func (s *state) searchMedium() medium {
+	const noiseFactor, qPtNoise = 4, 1e-5
 	m := s.medium()
 	m.sinVariance, m.tglVariance = float32(m.sinVariance*noiseFactor), float32(m.tglVariance*noiseFactor)
 	m.qPtVariance += float32(qPtNoise * square(s.qPt))
@@ -139,17 +140,16 @@ func (f *follower) follow(best *end, direction int, seedTime int32, score float3
 		}
 
 		path := float32(r.padLength * secant)
-		at := step{
-			strip: w.strip(int(e.sector), row), row: e.row,
-			pad: r.packedPad(side, y), time: time,
-			extentY: float32(path * e.sin), extentZ: float32(path * e.tgl),
-		}
+		// The step is built where it will stay: a copy of fresh stores would stall.
+		at := &f.steps[:len(f.steps)+1][len(f.steps)]
+		at.strip, at.row, at.pad, at.time = w.strip(int(e.sector), row), e.row, r.packedPad(side, y), time
+		at.extentY, at.extentZ = float32(path*e.sin), float32(path*e.tgl)
 		w.lookAhead(int(e.sector), row, direction, f.collision+int32(time), int32(-side*at.extentZ*f.ticksPerCm)*int32(direction))
-		match := f.match(&at, &e.state, r, worth)
+		match := f.match(at, &e.state, r, worth)
 		switch {
 		case match.score > -missCost:
 			e.update(float32(side*match.dy), float32(-side*match.dz), match.varianceY, match.varianceZ)
-			f.steps = append(f.steps, at)
+			f.steps = f.steps[:len(f.steps)+1]
 			if match.isFree {
 				own++
 			}
@@ -184,7 +184,7 @@ func (f *follower) match(at *step, s *state, r *padRow, worth float32) (best mat
 	// A cluster that two tracks have made lies further off than its errors allow one track's to.
 	const overlapVariance = 0.04
 	extentY, extentZ := square(at.extentY), square(at.extentZ)
-	baseY, baseZ := baseY+float32(extentY*atMost(inclinedVariance+float32(0.003*extentY), 0.08)), baseZ+float32(extentZ*inclinedVariance)
+	baseY, baseZ := plainVarianceY+float32(extentY*atMost(inclinedVariance+float32(0.003*extentY), 0.08)), plainVarianceZ+float32(extentZ*inclinedVariance)
 	cmPerPad := float32(r.padWidth * (1.0 / packing))
 	reachPad := int32(sqrt(gateChi2*(s.yy+baseY+overlapVariance)) * (r.padsPerCm * packing))
 	reachTime := int32(sqrt(gateChi2*(s.zz+baseZ+overlapVariance)) * f.ticksPerCm)
@@ -193,7 +193,7 @@ func (f *follower) match(at *step, s *state, r *padRow, worth float32) (best mat
 	end = min(end, first+longestScan)
 
 	best.score = -missCost
-	bestRank := -missCost
+	bestRank := best.score
 	for pad := int32(at.pad); first < end; first += groupLength {
 		for near := at.strip.near(first, end, pad-reachPad, pad+reachPad); near != 0; near &= near - 1 {
 			i := first + uint32(bits.TrailingZeros32(near))

@@ -77,17 +77,16 @@ func (s sample) score(tracks *tpcdata.FittedTracks) *sim.Score {
 	return score
 }
 
-func production() compress.EncodeSettings {
-	settings := compress.Lossless()
-	settings.ChargeBits, settings.WidthBits, settings.Rejection = 4, 3, compress.RejectJunk
-	return settings
+func (s sample) forCompression(hits *tpcdata.Tracks) compress.Timeframe {
+	return compress.Timeframe{Clusters: s.Clusters, Tracks: hits, Bz: s.Bz, MaxTimeBin: int32(geometry.MaxTimeBin(s.Orbits))}
 }
 
-// compress returns the columns of a CTF, and the bytes that they take in it.
-func (s sample) compress(tb testing.TB, hits *tpcdata.Tracks, settings compress.EncodeSettings) (*tpcdata.Compressed, int64) {
+// compress returns the columns of a CTF with O2's production settings, and the bytes that they take in it.
+func (s sample) compress(tb testing.TB, hits *tpcdata.Tracks) (*tpcdata.Compressed, int64) {
+	settings := compress.Lossless()
+	settings.ChargeBits, settings.WidthBits, settings.Rejection = 4, 3, compress.RejectJunk
 	var encoding compress.Encoding
-	in := compress.Timeframe{Clusters: s.Clusters, Tracks: hits, Bz: s.Bz, MaxTimeBin: int32(geometry.MaxTimeBin(s.Orbits))}
-	cctest.Check(tb, encoding.Plan(in, settings, 2))
+	cctest.Check(tb, encoding.Plan(s.forCompression(hits), settings, 2))
 	columns := tpcdata.NewCompressed(encoding.Size())
 	_, err := encoding.Write(columns)
 	cctest.Check(tb, err)

@@ -11,14 +11,15 @@ import (
 
 // A track ends where it runs along the pad rows, so each half-turn of a looper is a track of its
 // own: a leg. Legs are joined if they lie on one helix.
-var (
+const (
 	// widestLooper is a radius in cm. On a wider circle, a particle from the beam leaves the TPC.
-	widestLooper float32 = 125
+	widestLooper = 125
 	// steepestJunk is in cm of z per radian. Compression may drop the later legs only of a looper that
 	// rises less, and so turns several times before it leaves the TPC.
-	steepestJunk float32 = 16
-	looperChi2   float32 = 16
-	mostTurn     float32 = 2.2 * math.Pi
+	steepestJunk = 16
+	looperChi2   = 16
+	// mostTurn is the angle between the inner ends of two legs that are compared.
+	mostTurn = 2.2 * math.Pi
 )
 
 const looperCell = 16 // cm

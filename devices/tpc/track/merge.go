@@ -9,9 +9,9 @@ import (
 )
 
 // Two pieces can be one track if the outer one starts within these rows after the inner one ends.
-var (
-	leastGap, mostGap         = -6, 60
-	mergeChi2         float32 = 35
+const (
+	leastGap, mostGap = -6, 60
+	mergeChi2         = 35
 )
 
 // opening is the inner end of a piece that something may precede.

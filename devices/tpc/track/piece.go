@@ -1,6 +1,10 @@
 package track
 
-import "github.com/driftline-dpl/driftline/devices/tpc/geometry"
+import (
+	"math/bits"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+)
 
 // A piece is a stretch of a track that was followed in one go. Its hits rise in row.
 type piece struct {
@@ -32,6 +36,14 @@ type store struct {
 	entries []uint32
 }
 
+// A track takes the clusters within a margin where it crosses a row at a slant, and a looper
+// everywhere. All are in cm.
+const (
+	slantY, slantZ           = 0.7, 1.4 // the extent within the row
+	tubeMargin, looperMargin = 0.5, 1.5
+	tightLooper              = 33 // a radius: 50 MeV/c in the nominal field
+)
+
 // keep stores the candidate as a piece and takes its hits.
 func (f *follower) keep(inner, outer end) {
 	s := &f.stores[f.home]
@@ -45,9 +57,9 @@ func (f *follower) keep(inner, outer end) {
 		h.word |= taken
 		p.times.add(span{h.time(), h.time()})
 	}
-	isLooper := abs(inner.qPt*f.detector.field) > 0.03
+	isLooper := abs(inner.qPt*f.detector.field) > 1.0/tightLooper
 	for i := range f.steps {
-		if at := &f.steps[i]; isLooper || square(at.extentY) > tubeExtent*tubeExtent || square(at.extentZ) > 4*tubeExtent*tubeExtent {
+		if at := &f.steps[i]; isLooper || square(at.extentY) > slantY*slantY || square(at.extentZ) > slantZ*slantZ {
 			s.entries = f.takeTube(s.entries, at, isLooper)
 		}
 	}
@@ -61,39 +73,38 @@ func (f *follower) keep(inner, outer end) {
 // takeTube appends the free clusters beside a step. A track that crosses a row at a slant
 // leaves several there, which would otherwise seed it a second time.
 func (f *follower) takeTube(entries []uint32, at *step, isLooper bool) []uint32 {
-	var extra float32
+	var margin float32 = tubeMargin
 	if isLooper {
-		extra = tubeLooper
+		margin = looperMargin
 	}
-	reachPad := (tubeY + extra + float32(0.5*abs(at.extentY))) * packing / f.detector.rows[at.row].padWidth
-	reachTime := float32((tubeZ + extra + float32(0.5*abs(at.extentZ))) * f.ticksPerCm)
+	reachPad := (margin + float32(0.5*abs(at.extentY))) * packing / f.detector.rows[at.row].padWidth
+	reachTime := float32((margin + float32(0.5*abs(at.extentZ))) * f.ticksPerCm)
 	time := f.collision + int32(at.time)
 	first, end := f.window.between(at.strip, time-int32(reachTime), time+int32(reachTime))
-	hits := at.strip.hits[first:min(end, first+longestScan)]
-	for i := range hits {
-		if h := &hits[i]; h.isFree() && abs(float32(h.pad)-at.pad) < reachPad && abs(float32(h.time()-time)) < reachTime {
-			h.word |= beside
-			entries = append(entries, h.cluster)
+	for end = min(end, first+longestScan); first < end; first += groupLength {
+		for near := at.strip.near(first, end, int32(at.pad-reachPad), int32(at.pad+reachPad)); near != 0; near &= near - 1 {
+			h := &at.strip.hits[first+uint32(bits.TrailingZeros32(near))]
+			if h.isFree() && abs(float32(h.pad)-at.pad) < reachPad && abs(float32(h.time()-time)) < reachTime {
+				h.word |= beside
+				entries = append(entries, h.cluster)
+			}
 		}
 	}
 	return entries
 }
 
-var bendSin float32 = 0.6
-var bendSteps = 40
-
 // takeBend appends the free clusters between a looper's end and the point where it turns back.
 // There it runs too nearly along the rows to be followed.
 func (f *follower) takeBend(entries []uint32, e *end, direction float32) []uint32 {
-	const stride = 1 // cm
+	const stride, mostStrides, leastSin = 1, 40, 0.6 // cm
 	turn := within(float32(direction*stride*e.qPt*f.detector.field), 0.5)
-	if e.sin*turn <= 0 || abs(e.sin) < bendSin {
+	if e.sin*turn <= 0 || abs(e.sin) < leastSin {
 		return entries
 	}
 	side, row := geometry.Side(int(e.sector)), int(e.row)
 	x, y, z, sin := e.x, e.y, e.z, within(e.sin, steepest)
 	cos := sqrt(1 - square(sin))
-	for n := 0; n < bendSteps && cos > 0; n++ {
+	for n := 0; n < mostStrides && cos > 0; n++ {
 		sin, cos = sin+float32(turn*(cos-float32(0.5*turn*sin))), cos-float32(turn*(sin+float32(0.5*turn*cos)))
 		x, y, z = x+float32(direction*stride*cos), y+float32(direction*stride*sin), z+float32(direction*stride*e.tgl)
 		for r := &f.detector.rows[row]; direction*(x-r.x) > r.padLength*0.5; r = &f.detector.rows[row] {

@@ -19,7 +19,8 @@ type sweep struct {
 	leastHits  int
 }
 
-var sweeps = []sweep{
+// The first three take the long tracks from the beam, and the last whatever is left.
+var sweeps = [...]sweep{
 	{148, 100, 6, 1.2, 1.8, 5, 40, 20},
 	{94, 64, 6, 1.2, 2.2, 5, 40, 20},
 	{60, 20, 5, 1.2, 3.2, 5, 40, 20},
@@ -29,7 +30,8 @@ var sweeps = []sweep{
 // seedGap is the number of rows from a seed's middle hit to each of the other two.
 const seedGap = 2
 
-var seedChi2 float32 = 9
+// seedChi2 limits the kink at a seed's middle hit.
+const seedChi2 = 9
 
 // offset is where a free hit lies from a seed's middle one, as slopes.
 type offset struct{ y, z float32 }
@@ -80,7 +82,7 @@ func (f *follower) seed(s *sweep, row int, index uint32) {
 	}
 	outer := f.offsets(outerBuffer[:0], s, middle, row, row+seedGap)
 
-	best, bestChi2 := offset{}, seedChi2
+	best, bestChi2 := offset{}, float32(seedChi2)
 	padLength := f.detector.rows[row].padLength
 	// The kink between two slopes has six times the variance of a hit, over the squared lever.
 	base := 6 * 0.015 / square(seedGap*padLength)

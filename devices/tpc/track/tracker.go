@@ -148,7 +148,7 @@ func (t *Tracker) search(ctx context.Context, progress func()) error {
 			for phase := range apart {
 				inParallel(len(t.workers), geometry.Sectors/apart, func(thread, job int) {
 					f := &t.workers[thread].follower
-					f.Tracker, f.home = t, apart*job+phase
+					f.Tracker, f.home, f.steps = t, apart*job+phase, resized(f.steps, geometry.Rows)
 					f.sweep(&sweeps[s], core)
 				})
 			}
