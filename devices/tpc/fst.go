@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"os/exec"
@@ -30,7 +31,7 @@ import (
 var fstCommand = app.Command{Name: "fst", Help: "Test the full system: simulate, run a workflow and check its result.", Flags: new(fstFlags)}
 
 type fstFlags struct {
-	Output    string `placeholder:"DIR" help:"Folder for the files, about 700 MB. By default a new temporary one."`
+	Output    string `placeholder:"DIR" help:"Folder for the files, about 1 GB. By default a new temporary one."`
 	Overwrite bool   `help:"Replace an earlier test's files in that folder."`
 	Report    string `placeholder:"FILE" help:"Write the workflow's report, with the checks, as JSON."`
 	Seed      uint64 `default:"1" help:"Seed of the simulation."`
@@ -61,6 +62,7 @@ type fstChecks struct {
 	Efficiency float64 `json:"hit_efficiency"`
 	PadBias    float64 `json:"pad_bias"`
 	TimeBias   float64 `json:"time_bias"`
+	trackChecks
 	loopChecks
 }
 
@@ -73,14 +75,15 @@ func (f *fstFlags) Run() (err error) {
 		}
 	}
 	test := fullSystemTest{config: sim.PbPb(), rawDir: filepath.Join(f.Output, "raw"), outDir: filepath.Join(f.Output, "out")}
-	test.config.Orbits, test.config.Seed = 1, f.Seed
+	test.config.Orbits, test.config.Seed, test.config.Signal = 1, f.Seed, fstSignal
 	test.report = map[string]any{"timeframes": map[string]int{"admitted": 0, "completed": 0, "damaged": 0, "failed": 0}, "clusters": 0}
 
 	if err = test.run(ctx, f.Overwrite); err != nil {
 		test.checks.Error = err.Error()
 	} else {
 		test.checks.Passed = true
-		fmt.Printf("\nPASS\n  raw data and truth  %s\n  clusters            %s\n", test.rawDir, test.outDir)
+		fmt.Printf("\nPASS\n  raw data and truth  %s\n  clusters            %s\n  CTF and tracks      %s\n",
+			test.rawDir, test.outDir, filepath.Join(f.Output, "{ctf,tracks}"))
 	}
 	if f.Report != "" {
 		err = errors.Join(err, test.writeReport(f.Report))
@@ -89,7 +92,7 @@ func (f *fstFlags) Run() (err error) {
 }
 
 func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
-	fmt.Println("1/4 Simulating Pb-Pb collisions")
+	fmt.Println("1/5 Simulating Pb-Pb collisions")
 	folder, err := sim.NewFolder(outfile.Folder{Dir: t.rawDir, Overwrite: overwrite}, t.config)
 	if err != nil {
 		return app.WithStatus(app.StatusUsage, err)
@@ -97,15 +100,21 @@ func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
 	if err := simulate(ctx, folder, &t.config, fstTimeframes); err != nil {
 		return err
 	}
-	fmt.Println("\n2/4 Running the workflow tpc-clusters")
-	if err := t.runWorkflow(ctx, overwrite); err != nil {
+	fmt.Println("\n2/5 Running the workflow tpc-clusters")
+	report, err := runWorkflow(ctx, "tpc-clusters", t.outDir, overwrite, t.rawFlags()...)
+	maps.Copy(t.report, report)
+	if err != nil {
 		return fmt.Errorf("the workflow on %s: %w", t.rawDir, err)
 	}
-	fmt.Println("\n3/4 Checking the clusters")
+	fmt.Println("\n3/5 Checking the clusters")
 	if err := t.check(ctx); err != nil {
 		return fmt.Errorf("the clusters in %s: %w", t.outDir, err)
 	}
-	fmt.Println("\n4/4 Closing the calibration loop")
+	fmt.Println("\n4/5 Running tpc-sync, and tpc-async on its CTF")
+	if err := t.storeAndTrack(ctx, overwrite); err != nil {
+		return err
+	}
+	fmt.Println("\n5/5 Closing the calibration loop")
 	loopDir := filepath.Join(filepath.Dir(t.outDir), "calibration")
 	if t.checks.loopChecks, err = closeLoop(ctx, loopDir, t.config.Seed, overwrite); err != nil {
 		return fmt.Errorf("the calibration in %s: %w", loopDir, err)
@@ -113,32 +122,36 @@ func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
 	return nil
 }
 
-// runWorkflow starts this same program as a user would.
-func (t *fullSystemTest) runWorkflow(ctx context.Context, overwrite bool) error {
+func (t *fullSystemTest) rawFlags() []string {
+	return []string{"--input=" + t.rawDir, "--pad-map=" + filepath.Join(t.rawDir, sim.PadMapDir), "--orbits=" + strconv.Itoa(t.config.Orbits)}
+}
+
+// runWorkflow starts this same program as a user would. It returns the report if there is one.
+func runWorkflow(ctx context.Context, name, outDir string, overwrite bool, flags ...string) (report map[string]any, err error) {
 	program, err := os.Executable()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	reportPath := filepath.Join(filepath.Dir(t.outDir), "workflow-report.json")
-	command := exec.CommandContext(ctx, program, "run", "tpc-clusters", "--input="+t.rawDir, "--pad-map="+filepath.Join(t.rawDir, sim.PadMapDir),
-		"--orbits="+strconv.Itoa(t.config.Orbits), "--output="+t.outDir, "--overwrite="+strconv.FormatBool(overwrite), "--report="+reportPath)
+	reportPath := filepath.Join(filepath.Dir(outDir), name+"-report.json")
+	flags = append(flags, "--output="+outDir, "--overwrite="+strconv.FormatBool(overwrite), "--report="+reportPath)
+	command := exec.CommandContext(ctx, program, append([]string{"run", name}, flags...)...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
 	start := time.Now()
 	runErr := command.Run()
 	wall := time.Since(start).Seconds()
-	report, err := os.ReadFile(reportPath)
+	text, err := os.ReadFile(reportPath)
 	if err == nil {
-		err = json.Unmarshal(report, &t.report)
+		err = json.Unmarshal(text, &report)
 	}
 	if err := errors.Join(runErr, err); err != nil {
-		return err
+		return report, err
 	}
-	clusters, _ := t.report["clusters"].(float64)
+	clusters, _ := report["clusters"].(float64)
 	cpu := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
-	fmt.Printf("File to file, start-up included: %.1f million clusters a second, for %.0f ns of CPU per cluster in all processes.\n",
-		clusters/wall/1e6, float64(cpu.Nanoseconds())/clusters)
-	return nil
+	fmt.Printf("%s, file to file, start-up included: %.1f million clusters a second, for %.0f ns of CPU per cluster in all processes.\n",
+		name, clusters/wall/1e6, float64(cpu.Nanoseconds())/clusters)
+	return report, nil
 }
 
 // check compares the workflow's files with the plain Go path, run in this process, and with the truth.

@@ -71,7 +71,7 @@ func (f *follower) worth(sector, row int, time int32) float32 {
 	w, r := &f.window, &f.detector.rows[row]
 	from, to := max(time-reach, w.all.from-packing), min(time+reach, w.all.to+packing)
 	first, end := w.between(w.strip(sector, row), from, to)
-	area := float32(max(to-from, packing)) * f.cmPerTick * r.centrePad * 2 * r.padWidth
+	area := float32(max(to-from, packing)) * f.cmPerTick * r.centrePad * (r.padWidth + r.padWidth)
 	return logarithm(area / (2 * math.Pi * float32(end-first+1)))
 }
 
@@ -135,7 +135,8 @@ func (f *follower) follow(best *end, direction int, seedTime int32, score float3
 			offsetY, offsetZ = f.distortion(&e, secant, offsetY, offsetZ)
 		}
 		y, time := e.y+offsetY, f.timeAt(side, e.z+offsetZ)
-		if !(square(e.sin) < steepestFollowed*steepestFollowed && time > earliest && time < latest && e.yy < widestGate && e.zz < widestGate) {
+		if !(square(e.sin) < steepestFollowed*steepestFollowed && time > earliest && time < latest &&
+			e.yy > 0 && e.yy < widestGate && e.zz > 0 && e.zz < widestGate) {
 			break
 		}
 
@@ -200,8 +201,8 @@ func (f *follower) match(at *step, s *state, r *padRow, worth float32) (best mat
 			h := &at.strip.hits[i]
 			dy := float32((float32(int32(h.pad)) - at.pad) * cmPerPad)
 			dz := float32((float32(h.time()-f.collision) - at.time) * f.cmPerTick)
-			excessY := square(float32(int32(h.sigmaPad))*cmPerPad*2) - r.widestY - float32(extentY*(1.0/12))
-			excessZ := square(float32(int32(h.sigmaTime))*f.cmPerTick*2) - widestZ - float32(extentZ*(1.0/24))
+			excessY := square(float32(2*int32(h.sigmaPad))*cmPerPad) - r.widestY - float32(extentY*(1.0/12))
+			excessZ := square(float32(2*int32(h.sigmaTime))*f.cmPerTick) - widestZ - float32(extentZ*(1.0/24))
 			flagged := &flagVariances[h.word&flagMask]
 			varianceY := baseY + flagged[0] + float32(overlapShift*positivePart(excessY))
 			varianceZ := baseZ + flagged[1] + float32(overlapShift*positivePart(excessZ))

@@ -83,10 +83,10 @@ func (f *follower) seed(s *sweep, row int, index uint32) {
 	outer := f.offsets(outerBuffer[:0], s, middle, row, row+seedGap)
 
 	best, bestChi2 := offset{}, float32(seedChi2)
-	padLength := f.detector.rows[row].padLength
+	lever := float32(seedGap * f.detector.rows[row].padLength)
 	// The kink between two slopes has six times the variance of a hit, over the squared lever.
-	base := 6 * 0.015 / square(seedGap*padLength)
-	bend := square(s.qPtSpread * f.detector.field * seedGap * padLength)
+	base := 6 * 0.015 / square(lever)
+	bend := square(s.qPtSpread * f.detector.field * lever)
 	for _, a := range inner {
 		weightY := 1 / (base + float32(0.05*square(a.y)) + float32(bend*square(1+square(a.y))))
 		weightZ := 1 / (base + float32(0.05*square(a.z)))

@@ -16,6 +16,7 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/fusetest"
 	"github.com/driftline-dpl/driftline/devices/tpc/sim"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 )
@@ -238,3 +239,5 @@ func TestAngleAndLogarithm(t *testing.T) {
 		}
 	}
 }
+
+func TestArm64BuildHasNoFusedMultiplyAdd(t *testing.T) { fusetest.RequireNone(t, "filter.go") }
