@@ -41,6 +41,8 @@ type Device struct {
 	selector uintptr
 	stall    atomic.Pointer[StallError]
 	pins     pins
+	// turns is set while kernels are to run one at a time.
+	turns atomic.Pointer[turns]
 	// trials counts those under way. Their new memory is spoilt, as it may hold an earlier one's right result.
 	trials atomic.Int32
 
@@ -74,9 +76,12 @@ func Open(card Info, config Config) (*Device, error) {
 	return d, d.do(func() error { return d.rt.Do(d.rt.DeviceFlags, native.HIPBlockingSync) })
 }
 
+// Sync waits for the work of all streams.
+func (d *Device) Sync() error { return d.do(func() error { return d.rt.Do(d.rt.DeviceSync) }) }
+
 // Close waits for the GPU, and frees all that was made on the device.
 func (d *Device) Close() error {
-	err := d.do(func() error { return d.rt.Do(d.rt.DeviceSync) })
+	err := d.Sync()
 	d.UnpinAll()
 	d.lock.Lock()
 	handles := slices.Collect(maps.Keys(d.releases))

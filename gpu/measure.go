@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/driftline-dpl/driftline/bench"
@@ -11,7 +12,7 @@ import (
 type Timing struct {
 	// Whole is from host memory to host memory.
 	Whole bench.Times
-	// Kernels is the sum over all launches, so those that overlap count twice. ByKernel splits it up.
+	// Kernels is the sum over all launches, run one at a time. ByKernel splits it up.
 	Kernels  bench.Times
 	ByKernel map[string]bench.Times
 }
@@ -34,7 +35,14 @@ func (m *Module) Measure(ctx context.Context, trial *Trial, duration time.Durati
 	if timing.Whole, err = attempt.Repeat(ctx, duration/2); err != nil {
 		return Timing{}, err
 	}
-	// Timing the kernels costs time of its own, so it has other runs.
+	// The kernels are timed in runs of their own, in which those of different streams cannot slow each other.
+	last, err := d.NewEvent()
+	if err != nil {
+		return Timing{}, err
+	}
+	defer last.Close()
+	d.turns.Store(&turns{last: last})
+	defer d.turns.Store(nil)
 	for range timing.Whole {
 		times, err := d.TimeKernels(func() error {
 			_, err := attempt.Once(ctx)
@@ -49,4 +57,19 @@ func (m *Module) Measure(ctx context.Context, trial *Trial, duration time.Durati
 		timing.Kernels = append(timing.Kernels, times.Sum())
 	}
 	return timing, nil
+}
+
+// turns makes each launch wait for the one before, on whatever stream.
+type turns struct {
+	lock sync.Mutex
+	last *Event
+}
+
+func (t *turns) take(s *Stream) (pass func()) {
+	t.lock.Lock()
+	s.Wait(t.last)
+	return func() {
+		s.Record(t.last)
+		t.lock.Unlock()
+	}
 }

@@ -153,6 +153,9 @@ func (s *Stream) Launch(k *Kernel, blocks int, arguments any) {
 		return
 	}
 	d := s.device
+	if turns := d.turns.Load(); turns != nil {
+		defer turns.take(s)()
+	}
 	l := launch{kernel: k.Name}
 	d.lock.Lock()
 	timed := d.kernelTimes != nil

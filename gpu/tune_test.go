@@ -1,6 +1,7 @@
 package gpu_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -124,4 +125,30 @@ func TestEmbeddedCodeNeedsNoCache(t *testing.T) {
 	config.RTC = true
 	_, err = standIn.Open(t, gpu.HIP, config).Prepare(t.Context(), gpusample.Stage(0), "")
 	expectError(t, err, "--gpu-cache", "not a directory")
+}
+
+// On the stand-in, a stream's work is done only if something waits for it.
+func TestMeasuredKernelsTakeTurns(t *testing.T) {
+	module := gputest.Load(t, gpusample.Stage(0), gputest.Config{})
+	kernel, err1 := module.Kernel("offsets")
+	first, err2 := module.Device.NewStream()
+	second, err3 := module.Device.NewStream()
+	must(t, errors.Join(err1, err2, err3))
+	counts := alloc(t, module.Device, 4)
+	arguments, ranBefore := [4]gpu.Ptr{1: counts.Ptr}, 0
+	timing, err := module.Measure(t.Context(), &gpu.Trial{OnGPU: func(*gpu.Module) (gpu.Attempt, error) {
+		return gpu.Attempt{Check: func() error { return nil }, Run: func(context.Context) error {
+			got := []byte{0}
+			first.Fill(counts, 7)
+			gpu.Download(first, got, counts)
+			first.Launch(kernel, 1, &arguments)
+			second.Launch(kernel, 1, &arguments)
+			err := second.Sync()
+			ranBefore += int(got[0] / 7)
+			return errors.Join(err, first.Sync())
+		}}, nil
+	}}, 0)
+	if must(t, err); ranBefore != len(timing.Kernels) || timing.ByKernel["offsets"].Median() == 0 {
+		t.Errorf("%d runs took turns, and the times are %v", ranBefore, timing)
+	}
 }

@@ -80,17 +80,16 @@ func (g *GPU) Process(tf *dpl.Timeframe, onGPU, onCPU func() error) error {
 	}
 	card := g.device.Info
 	times, err := g.device.TimeKernels(onGPU)
-	_, broken := errors.AsType[*gpu.Error](err)
-	if broken && g.optional {
-		// Nothing that is queued may write to the outputs from now on.
-		if closing := g.Close(); isStall(closing) {
-			err = closing
-		}
+	// A stream that was not waited for would write to buffers that are no longer this call's.
+	if late := g.device.Sync(); late != nil && !isBroken(err) || isStall(late) {
+		err = late
 	}
+	broken := isBroken(err)
 	switch {
 	case isStall(err) || broken && !g.optional:
 		return dpl.Fatal(fmt.Errorf("timeframe %d: %w", tf.Number, err))
 	case broken:
+		_ = g.Close() // it reports the same fault
 		slog.Warn("using the CPU from now on", "timeframe", tf.Number, "cause", err)
 		tf.Note(fmt.Sprintf("%s went on with the CPU after a fault of %v.", g.name, card))
 	case g.optional && errors.Is(err, gpu.ErrOutOfMemory):
@@ -101,6 +100,11 @@ func (g *GPU) Process(tf *dpl.Timeframe, onGPU, onCPU func() error) error {
 		return err
 	}
 	return onCPU()
+}
+
+func isBroken(err error) bool {
+	_, broken := errors.AsType[*gpu.Error](err)
+	return broken
 }
 
 func isStall(err error) bool {

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 			Commands:  accel.Commands(func() []gpu.Stage { return []gpu.Stage{gpusample.Stage(threshold)} }),
 		})
 	}
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
 	program, _ = filepath.Abs(os.Args[0])
 	_ = os.Setenv(programMark, "yes")
 	m.Run()
