@@ -1,6 +1,8 @@
 package ccdb
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,8 +86,8 @@ func (c *Client) describeSnapshot(path string, snapshot *snapshotFile) (Object, 
 	if errors.Is(err, fs.ErrNotExist) {
 		err = object.readRecorded(file, size)
 	} else if err == nil {
-		if err = json.Unmarshal(description, &object); err == nil {
-			err = compareSums(sum, object.MD5)
+		if err = json.Unmarshal(bytes.TrimPrefix(description, []byte("\ufeff")), &object); err == nil {
+			err = cmp.Or(compareSums(sum, object.MD5), object.Check())
 		}
 		if err != nil {
 			err = fmt.Errorf("by %s beside it: %w", descriptionName, err)
