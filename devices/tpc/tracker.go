@@ -3,6 +3,7 @@ package tpc
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
@@ -61,6 +62,8 @@ func (t *tracker) Declare() error {
 
 func (t *tracker) Configure(_ context.Context, setup *dpl.Setup) error {
 	const fieldPort = 2
+	// The heap is large and has hardly any pointers, so collecting it often costs little.
+	debug.SetGCPercent(10)
 	t.threads, t.tracker = setup.Threads, new(track.Tracker)
 	if !t.RecordedField {
 		return t.require(setup)

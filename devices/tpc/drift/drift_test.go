@@ -17,12 +17,12 @@ func sloping(sector int, x, y, length float32) [3]float32 {
 	return [3]float32{x/100 + float32(sector)/10, 5 * y / x, length / 100}
 }
 
-func constant(cm float32) Distortion {
-	return Sample("constant", [3]int{2, 2, 2}, func(int, float32, float32, float32) [3]float32 { return [3]float32{cm, 0, -cm} })
+func constant() Distortion {
+	return Sample("constant", [3]int{2, 2, 2}, func(int, float32, float32, float32) [3]float32 { return [3]float32{1, 0, -1} })
 }
 
 func TestTableIsTheScaledSum(t *testing.T) {
-	maps := []Distortion{Sample("sloping", [3]int{5, 3, 4}, sloping), constant(1)}
+	maps := []Distortion{Sample("sloping", [3]int{5, 3, 4}, sloping), constant()}
 	maps[0].Scale, maps[1].Scale = 2, -0.5
 	file, err := Marshal(maps...)
 	cctest.Check(t, err)
@@ -56,7 +56,7 @@ func TestMergeRefusesAbsurdValues(t *testing.T) {
 		"velocity of 25.8":   func(u *geometry.Drift, _ *Distortion) { u.Velocity *= 10 },
 		"time offset of NaN": func(u *geometry.Drift, _ *Distortion) { u.Delay = nan },
 	} {
-		uniform, d := geometry.NominalDrift(), constant(1)
+		uniform, d := geometry.NominalDrift(), constant()
 		spoil(&uniform, &d)
 		if _, err := Merge(uniform, NominalSource, []Distortion{d}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -65,7 +65,7 @@ func TestMergeRefusesAbsurdValues(t *testing.T) {
 }
 
 func TestParseNamesTheCause(t *testing.T) {
-	data, err := Marshal(constant(1))
+	data, err := Marshal(constant())
 	cctest.Check(t, err)
 	file := string(data)
 	for _, c := range [][3]string{
@@ -91,7 +91,7 @@ func TestParseNamesTheCause(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	file, err := Marshal(constant(1))
+	file, err := Marshal(constant())
 	cctest.Check(f, err)
 	f.Add(file)
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -43,7 +43,7 @@ func (t *Tracker) collect() {
 		place uint32
 		piece int32
 	}
-	var keys []key
+	keys := make([]key, 0, len(t.pieces))
 	for i, p := range t.pieces {
 		if !p.hasPrevious {
 			keys = append(keys, key{uint32(p.inner.sector)<<24 | uint32(p.times.from+p.times.to)/2, int32(i)})

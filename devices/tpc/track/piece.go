@@ -36,6 +36,14 @@ type store struct {
 	entries []uint32
 }
 
+// reset empties the store, with ample room for a sector's clusters. Room that stays unused costs
+// no memory, but growing would leave copies behind.
+func (s *store) reset(clusters int) {
+	if s.pieces, s.entries = s.pieces[:0], s.entries[:0]; cap(s.entries) < clusters+clusters/4 {
+		s.pieces, s.entries = make([]piece, 0, clusters/32), make([]uint32, 0, clusters+clusters/2)
+	}
+}
+
 // A track takes the clusters within a margin where it crosses a row at a slant, and a looper
 // everywhere. All are in cm.
 const (

@@ -138,11 +138,11 @@ func (t *Tracker) search(ctx context.Context, progress func()) error {
 	const apart = 3
 	w := &t.window
 	for i := range t.stores {
-		t.stores[i] = store{t.stores[i].pieces[:0], t.stores[i].entries[:0]}
+		t.stores[i].reset(w.strip(i, geometry.Rows-1).end - w.strip(i, 0).first)
 	}
 	margin, lastCell := t.fullDrift>>w.cellShift+2, w.all.to>>w.cellShift
 	for cell := w.all.from >> w.cellShift; cell <= lastCell; cell += coreCells {
-		w.slide(max(cell-margin, w.all.from>>w.cellShift), min(cell+coreCells+margin, lastCell+1), t.workers)
+		w.slide(cell, margin, t.workers)
 		core := span{cell << w.cellShift, (cell+coreCells)<<w.cellShift - 1}
 		for s := range sweeps {
 			for phase := range apart {
@@ -161,6 +161,7 @@ func (t *Tracker) search(ctx context.Context, progress func()) error {
 		}
 	}
 	for i := range t.stores {
+		t.pieces = slices.Grow(t.pieces, len(t.stores[i].pieces))
 		for j := range t.stores[i].pieces {
 			t.pieces = append(t.pieces, &t.stores[i].pieces[j])
 		}

@@ -152,17 +152,29 @@ func (l *strip) survey(c *tpcdata.Clusters, sector, row int) error {
 	return nil
 }
 
-// slide moves the window on to other cells. Hits that stay keep their owners.
-func (w *window) slide(firstCell, endCell int32, workers []worker) {
+// slide moves the window on, to a core that starts at some cell. Hits that stay keep their owners.
+func (w *window) slide(core, margin int32, workers []worker) {
+	firstCell, endCell := max(core-margin, w.all.from>>w.cellShift), min(core+coreCells+margin, w.all.to>>w.cellShift+1)
+	cells := int(coreCells + 2*margin)
 	inParallel(len(workers), geometry.Sectors, func(thread, sector int) {
 		for row := range geometry.Rows {
 			if l := w.strip(sector, row); l.first < l.end {
+				if len(l.starts) == 0 {
+					w.reserve(l, cells)
+				}
 				l.drop(int(firstCell - w.firstCell))
 				w.extend(l, max(firstCell, w.endCell), endCell, &workers[thread].picked)
 			}
 		}
 	})
 	w.firstCell, w.endCell = firstCell, endCell
+}
+
+// reserve makes room for a strip's likely share of a window, so that growing leaves no copies behind.
+func (w *window) reserve(l *strip, cells int) {
+	all := int(w.all.to>>w.cellShift-w.all.from>>w.cellShift) + 1
+	hits := min(l.end-l.first, (l.end-l.first)*cells/all*5/4)
+	l.hits, l.pads, l.starts = slices.Grow(l.hits, hits), slices.Grow(l.pads[:0], hits+groupLength), slices.Grow(l.starts, min(cells, all)+1)
 }
 
 // drop removes the first cells.
