@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"go.etcd.io/bbolt"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/driftline-dpl/driftline/ccdb"
 )
@@ -141,6 +142,26 @@ func BenchmarkStream(b *testing.B) {
 			return response.Body.Close()
 		})
 		check(b, source.Close())
+	}
+}
+
+// BenchmarkUpload stores small objects, from one client and from many at once.
+func BenchmarkUpload(b *testing.B) {
+	client, err := ccdb.Open(start(b, Config{AllowWrite: loopback}), ccdb.Config{})
+	check(b, err)
+	for _, clients := range []int{1, 16} {
+		b.Run(fmt.Sprint(clients), func(b *testing.B) {
+			var uploads errgroup.Group
+			uploads.SetLimit(clients)
+			for i := range int64(b.N) {
+				uploads.Go(func() error {
+					_, err := client.Upload(b.Context(), ccdb.Object{Path: "small", From: i, Until: i + 1, Size: 4}, strings.NewReader("body"))
+					return err
+				})
+			}
+			check(b, uploads.Wait())
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "uploads/s")
+		})
 	}
 }
 

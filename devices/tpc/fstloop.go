@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -58,6 +57,12 @@ func closeLoop(ctx context.Context, dir string, seed uint64, overwrite bool) (ch
 	l.configs[1].Primaries = loopCheckPrimaries
 	if err := l.simulate(ctx); err != nil {
 		return checks, err
+	}
+	// Controlled runs name their files apart from those that are there, and so replace none.
+	if overwrite {
+		if err := os.RemoveAll(l.path("out")); err != nil {
+			return checks, err
+		}
 	}
 	stop, err := l.serve(ctx)
 	if err != nil {
@@ -181,7 +186,7 @@ func (l *calibrationLoop) runTwice(ctx context.Context) (measured *calib.PadGain
 	command := exec.CommandContext(alive, program, "run", "tpc-clusters", "tpc-gain-calib", "--controlled", "--session="+session, "--severity=warn",
 		"--input="+l.path("input"), "--pad-map="+filepath.Join(l.rawDir(1), sim.PadMapDir), "--orbits=1",
 		"--ccdb="+l.client.String(), "--ccdb-cache="+l.path("cache"), "--ccdb-upload="+l.client.String(), "--ccdb-token-file="+l.path("token"),
-		"--output="+l.path("out"), "--overwrite="+strconv.FormatBool(l.overwrite))
+		"--output="+l.path("out"))
 	var output bytes.Buffer
 	command.Stdout, command.Stderr = &output, &output
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
