@@ -16,7 +16,7 @@ import (
 // The index has these buckets. The number in their names is the version of the format.
 //
 //	objects:   id -> the record as JSON
-//	timelines: path, 0, filter, sequence number -> from, until, created, id
+//	timelines: path, 0, filter, created, sequence number -> from, until, id
 //
 // An object is in its path's timeline for no filter, and in one for each of its metadata. A filter is
 // 16 bytes of the SHA-256 of "key=value", or zeros. Numbers are big-endian and 8 bytes long.
@@ -27,7 +27,7 @@ const (
 
 type record struct {
 	ccdb.Object
-	// Sequence orders objects by creation, also within a millisecond.
+	// Sequence orders the objects that were created in the same millisecond.
 	Sequence uint64 `json:"sequence"`
 }
 
@@ -69,6 +69,10 @@ func (r *record) timelineKeys() []string {
 	return keys
 }
 
+func (r *record) keyIn(timeline string) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte(timeline), uint64(r.Created)), r.Sequence)
+}
+
 func (r *record) entry() entry { return entry{span{r.From, r.Until}, r.Created, uuid.MustParse(r.ID)} }
 
 // get returns nil if there is no such object.
@@ -88,12 +92,12 @@ func (x index) put(r *record) error {
 	}
 	e := r.entry()
 	var value []byte
-	for _, time := range []int64{e.from, e.until, e.created} {
+	for _, time := range []int64{e.from, e.until} {
 		value = binary.BigEndian.AppendUint64(value, uint64(time))
 	}
 	value = append(value, e.id[:]...)
 	for _, key := range r.timelineKeys() {
-		if err := x.timelines.Put(binary.BigEndian.AppendUint64([]byte(key), r.Sequence), value); err != nil {
+		if err := x.timelines.Put(r.keyIn(key), value); err != nil {
 			return err
 		}
 	}
@@ -102,7 +106,7 @@ func (x index) put(r *record) error {
 
 func (x index) remove(r *record) error {
 	for _, key := range r.timelineKeys() {
-		if err := x.timelines.Delete(binary.BigEndian.AppendUint64([]byte(key), r.Sequence)); err != nil {
+		if err := x.timelines.Delete(r.keyIn(key)); err != nil {
 			return err
 		}
 	}
@@ -113,8 +117,8 @@ func (x index) remove(r *record) error {
 func (x index) timeline(key string) *timeline {
 	t, prefix, cursor := &timeline{}, []byte(key), x.timelines.Cursor()
 	for k, v := cursor.Seek(prefix); bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
-		time := func(i int) int64 { return int64(binary.BigEndian.Uint64(v[8*i:])) }
-		t.add(entry{span{time(0), time(1)}, time(2), [16]byte(v[24:])})
+		time := func(at []byte) int64 { return int64(binary.BigEndian.Uint64(at)) }
+		t.add(entry{span{time(v), time(v[8:])}, time(k[len(prefix):]), [16]byte(v[16:])})
 	}
 	return t
 }

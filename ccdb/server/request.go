@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/driftline-dpl/driftline/ccdb"
 )
@@ -19,6 +20,8 @@ type request struct {
 	ccdb.Query
 	// until is 0 if the URL has none.
 	until int64
+	// created is 0 unless the URL has Created=MS, with which O2 uploads a default object that must hide no other.
+	created int64
 }
 
 func invalid(format string, args ...any) error {
@@ -38,6 +41,10 @@ func parseRequest(escapedPath string, header http.Header) (r request, err error)
 		id, isID := ccdb.ParseID(element)
 		switch {
 		case escaped == "":
+		case isPair && element == "Created":
+			if r.created, err = strconv.ParseInt(value, 10, 64); err != nil || r.created < 1 || r.created > time.Now().UnixMilli() {
+				return r, invalid("Created=%.100q is no time in the past, in milliseconds since 1970", value)
+			}
 		case isPair:
 			if r.Metadata == nil {
 				r.Metadata = map[string]string{}
@@ -65,6 +72,9 @@ func parseRequest(escapedPath string, header http.Header) (r request, err error)
 	}
 	if r.NotAfter, err = numberIn(header, "If-Not-After"); err != nil {
 		return r, err
+	}
+	if r.created != 0 {
+		r.NotBefore, r.NotAfter = max(r.NotBefore, r.created), min(cmp.Or(r.NotAfter, r.created), r.created)
 	}
 	return r, ccdb.CheckMetadata(r.Metadata)
 }

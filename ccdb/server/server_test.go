@@ -108,6 +108,17 @@ func TestCurlSpeaksTheProtocol(t *testing.T) {
 	curl(t, has("304 Not Modified"), url+"/truncate/TPC/Calib/Gain")
 }
 
+func TestDefaultObjectHidesNoOther(t *testing.T) {
+	url := start(t, Config{AllowWrite: loopback})
+	curl(t, has("201 Created"), "-F", "send=measured", url+"/a/10/20")
+	curl(t, has("\r\n\r\nmeasured"), url+"/a/15")
+	curl(t, has("201 Created", "\nCreated: 1\r"), "-F", "send=default", url+"/a/1/99999999999999/Created=1/default=true/")
+	curl(t, has("\r\n\r\nmeasured"), url+"/a/15")
+	curl(t, has("\nCache-Valid-Until: 10\r", "\r\n\r\ndefault"), url+"/a/5")
+	curl(t, has("\r\n\r\ndefault"), url+"/a/15/Created=1")
+	curl(t, has("400 Bad", "no time in the past"), "-F", "send=x", url+"/a/1/2/Created=99999999999999")
+}
+
 func TestWritingNeedsATokenOrAnAllowedAddress(t *testing.T) {
 	guarded := start(t, Config{Token: "secret", AllowWrite: []netip.Prefix{netip.MustParsePrefix("127.0.0.2/32")}})
 	curl(t, has("201 Created"), "-F", "send=x", guarded+"/a/1/9", "-H", "Authorization: Bearer secret")

@@ -130,7 +130,8 @@ func (s *store) receive(object *ccdb.Object, body io.Reader) (path string, err e
 	return path, errors.Join(err, file.Close())
 }
 
-// add stores a received body for good. If the same upload was stored before, it returns that object.
+// add stores a received body for good, as created now unless the object says when.
+// If the same upload was stored before, it returns that object.
 func (s *store) add(object ccdb.Object, received string) (*record, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -151,10 +152,12 @@ func (s *store) add(object ccdb.Object, received string) (*record, error) {
 	added, shard := &record{Object: object}, s.shardOf(object.Path)
 	shard.Lock()
 	defer shard.Unlock()
+	added.Created = cmp.Or(object.Created, time.Now().UnixMilli())
 	err := s.db.Update(func(tx *bbolt.Tx) (err error) {
 		x := indexOf(tx)
-		added.Created = time.Now().UnixMilli()
-		if older := shard.timeline(x, timelineKey(object.Path, "", "")).entries; len(older) > 0 {
+		if object.Created != 0 {
+			shard.forget(added) // its place is not at the end
+		} else if older := shard.timeline(x, timelineKey(object.Path, "", "")).entries; len(older) > 0 {
 			added.Created = max(added.Created, older[len(older)-1].created) // the clock may have been set back
 		}
 		if added.Sequence, err = x.objects.NextSequence(); err != nil {

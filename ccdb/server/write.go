@@ -69,7 +69,9 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request, asked request) e
 	if r.ContentLength > s.config.MaxBytes+formBytes {
 		return tooLarge
 	}
-	object := ccdb.Object{ID: cmp.Or(asked.ID, ccdb.NewID()), Path: asked.Path, From: asked.Time, Until: cmp.Or(asked.until, asked.Time+1), Metadata: asked.Metadata}
+	object := ccdb.Object{
+		ID: cmp.Or(asked.ID, ccdb.NewID()), Path: asked.Path, From: asked.Time, Until: cmp.Or(asked.until, asked.Time+1), Created: asked.created, Metadata: asked.Metadata,
+	}
 	if err := object.Check(); err != nil {
 		return err
 	}
