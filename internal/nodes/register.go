@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,7 +22,7 @@ const (
 	tryTimeout = 3 * time.Second
 )
 
-// Open opens the register, and creates it at first use: with three copies on a cluster that has room for them.
+// Open opens the register, and creates it at first use: on a cluster, with three copies.
 func Open(ctx context.Context, conn *nats.Conn) (*Register, error) {
 	js, err := jetstream.New(conn)
 	if err != nil {
@@ -31,7 +30,8 @@ func Open(ctx context.Context, conn *nats.Conn) (*Register, error) {
 	}
 	bucket, err := js.KeyValue(ctx, bucketName)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		config := jetstream.KeyValueConfig{Bucket: bucketName, Description: "Driftline's nodes and farms", Replicas: 1}
+		// With some history, a listing does not miss a key that is written meanwhile.
+		config := jetstream.KeyValueConfig{Bucket: bucketName, Description: "Driftline's nodes and farms", History: 4, Replicas: 1}
 		if conn.ConnectedClusterName() != "" {
 			config.Replicas = 3
 		}
@@ -93,26 +93,37 @@ func Update[T any](ctx context.Context, r *Register, key string, change func(*T)
 		if err != nil {
 			return value, err
 		}
-		encoded, err := json.Marshal(value)
 		var revision uint64
 		if entry != nil {
 			revision = entry.Revision()
 		}
-		if err != nil || entry != nil && bytes.Equal(encoded, entry.Value()) {
+		if _, err := r.Swap(ctx, key, value, revision); !errors.Is(err, ErrOvertaken) {
 			return value, err
 		}
-		try, cancel := context.WithTimeout(ctx, tryTimeout)
-		_, err = r.Bucket.Update(try, key, encoded, revision)
-		cancel()
-		switch {
-		case err == nil:
-			return value, nil
-		case errors.Is(err, nats.ErrMaxPayload):
-			return value, fmt.Errorf("the value of %s has %d bytes: %w", key, len(encoded), err)
-		case !errors.Is(err, jetstream.ErrKeyExists):
-			return value, Unreachable{err}
-		}
 	}
+}
+
+// ErrOvertaken says that a value is no longer the one that was read.
+var ErrOvertaken = errors.New("another writer came first")
+
+// Swap replaces the value of that revision, which is 0 for none, and returns the new revision.
+func (r *Register) Swap(ctx context.Context, key string, value any, revision uint64) (uint64, error) {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
+	revision, err = r.Bucket.Update(ctx, key, encoded, revision)
+	switch {
+	case err == nil:
+		return revision, nil
+	case errors.Is(err, nats.ErrMaxPayload):
+		return 0, fmt.Errorf("the value of %s has %d bytes: %w", key, len(encoded), err)
+	case errors.Is(err, jetstream.ErrKeyRevisionMismatch):
+		return 0, ErrOvertaken
+	}
+	return 0, Unreachable{err}
 }
 
 // Entries returns the present entries whose keys match any of the patterns.

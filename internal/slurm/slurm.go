@@ -112,3 +112,9 @@ func call(ctx context.Context, input, program string, args ...string) (string, e
 	}
 	return strings.TrimSpace(string(printed)), nil
 }
+
+// Nodes returns the names of Slurm's nodes.
+func Nodes(ctx context.Context) ([]string, error) {
+	printed, err := call(ctx, "", "sinfo", "--noheader", "--Node", "--format=%N")
+	return strings.Fields(printed), err
+}
