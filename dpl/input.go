@@ -98,12 +98,26 @@ func (in *Input[T]) All(tf *Timeframe) iter.Seq2[Descriptor, *T] {
 	}
 }
 
-func (in *Input[T]) view(data *Data) *T {
+func (in *Input[T]) view(data *Data) *T { return viewAs[T](in.shape, data) }
+
+func viewAs[T any](shape *shape, data *Data) *T {
 	value := new(T)
 	fields := reflect.ValueOf(value).Elem()
-	in.shape.pointColumns(fields, data)
-	in.shape.setScalars(fields, data.Scalars)
+	shape.pointColumns(fields, data)
+	shape.setScalars(fields, data.Scalars)
 	return value
+}
+
+// As returns an untyped value as a T, without a copy.
+func As[T any](data *Data) (*T, error) {
+	shape, err := shapeOf(reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
+	}
+	if schema := shape.layout.Schema; schema.String() != data.Schema.String() {
+		return nil, fmt.Errorf("%s has the type %s, and %s is %s", data.Descriptor, data.Schema, reflect.TypeFor[T](), schema)
+	}
+	return viewAs[T](shape, data), nil
 }
 
 // parseTag splits a data tag into its descriptor, which may be missing, and one of the allowed words.

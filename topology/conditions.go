@@ -62,14 +62,14 @@ func (b *builder) addFetchers(sources *port.ConditionSources) (uncalibrated []st
 			if d.Expendable != expendable {
 				continue
 			}
-			for _, condition := range d.OnDemand {
+			for _, condition := range d.Conditions() {
 				paths = append(paths, condition.Path)
 			}
 			for i, input := range d.Inputs {
 				if input.Condition == nil {
 					continue
 				}
-				if paths = append(paths, input.Condition.Path); sources.BaseOf(input.Condition.Path) != "" {
+				if sources.BaseOf(input.Condition.Path) != "" {
 					d.Inputs[i].Descriptor = f.outputFor(clientele{d.Executable, expendable}, *input.Condition)
 				} else {
 					d.Inputs[i].Need, uncalibrated = port.Optional, append(uncalibrated, input.Condition.Path)

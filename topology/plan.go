@@ -2,10 +2,12 @@
 package topology
 
 import (
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/suggest"
 )
 
 // Plan is a workflow that is wired and found sound.
@@ -61,6 +63,19 @@ type Settings struct {
 	Hold       time.Duration `option:"hold" default:"10s" help:"Longest time that an expendable device may take over a call before it is restarted."`
 }
 
+// Find returns the output that has a descriptor.
+func (p *Plan) Find(descriptor port.Descriptor) (Feed, error) {
+	var known []string
+	for i, device := range p.Devices {
+		for j, output := range device.Outputs {
+			if known = append(known, string(output.Descriptor)); output.Descriptor == descriptor {
+				return Feed{i, j}, nil
+			}
+		}
+	}
+	return Feed{}, fmt.Errorf("no device makes %.60s%s", descriptor, suggest.Hint(string(descriptor), known))
+}
+
 // Wanted returns, for each output of each device, whether anything is wired to it.
 func (p *Plan) Wanted() [][]bool {
 	wanted := make([][]bool, len(p.Devices))
@@ -73,4 +88,22 @@ func (p *Plan) Wanted() [][]bool {
 		}
 	}
 	return wanted
+}
+
+// mostValuesShown keeps thousands of inputs out of every file and log. The timeframes table names each.
+const mostValuesShown = 32
+
+// EffectiveOptions returns the value of each option that is given or has a default, with long lists cut short.
+func (d *Device) EffectiveOptions() port.Values {
+	effective := port.Values{}
+	for _, option := range d.Type.Options {
+		if given := d.Options[option.Name]; len(given) > mostValuesShown {
+			effective[option.Name] = append(given[:mostValuesShown:mostValuesShown], fmt.Sprintf("and %d more", len(given)-mostValuesShown))
+		} else if len(given) > 0 {
+			effective[option.Name] = given
+		} else if option.Default != "" {
+			effective[option.Name] = []string{option.Default}
+		}
+	}
+	return effective
 }

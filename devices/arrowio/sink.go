@@ -53,7 +53,7 @@ func checkSavable(output port.Output) error {
 		return errors.New("it has neither columns nor scalars to save")
 	}
 	for _, part := range parts {
-		if name := partName(part); name != "" && !plainName.MatchString(name) {
+		if name := port.PartName(part); name != "" && !plainName.MatchString(name) {
 			return fmt.Errorf("its table %q cannot give its name to a file", name)
 		}
 		if i := slices.IndexFunc(keyColumns(output.Cadence), part.HasField); i >= 0 {
@@ -61,15 +61,6 @@ func checkSavable(output port.Output) error {
 		}
 	}
 	return nil
-}
-
-// partName is empty for the main table.
-func partName(part *arrow.Schema) string {
-	if _, scalars := part.Metadata().GetValue(port.ScalarsKey); scalars {
-		return "scalars"
-	}
-	name, _ := part.Metadata().GetValue(port.TableKey)
-	return name
 }
 
 func newSink(output port.Output, stem string, run *dpl.Run, direct bool) *sink {
@@ -81,7 +72,7 @@ func newSink(output port.Output, stem string, run *dpl.Run, direct bool) *sink {
 
 // base returns the path of a part's files within the output folder, without node and number.
 func (s *sink) base(part *arrow.Schema) string {
-	if name := partName(part); name != "" {
+	if name := port.PartName(part); name != "" {
 		return s.stem + tablesSuffix + "/" + name
 	}
 	return s.stem

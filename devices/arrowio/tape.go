@@ -115,7 +115,7 @@ func (t *tape) find(number uint32) (pieces port.Pieces, lengths []int, err error
 			pieces[s.file.part-1] = append(pieces[s.file.part-1], rows)
 		}
 		if part := slices.IndexFunc(pieces, func(p []arrow.RecordBatch) bool { return len(p) == 0 }); part >= 0 {
-			return fmt.Errorf("no file has its table %q", partName(t.layout.Schema.Arrow()[part]))
+			return fmt.Errorf("no file has its table %q", port.PartName(t.layout.Schema.Arrow()[part]))
 		}
 		lengths, err = t.layout.Measure(pieces)
 		return err

@@ -33,6 +33,7 @@ var Module = app.Module{
 	},
 	Commands:   append([]app.Command{simulateCommand, fstCommand, padMapCommand}, accel.Commands(stages)...),
 	Inspectors: []app.Inspector{rawInspector, ctfInspector},
+	Views:      views,
 	Totals:     []string{"clusters"},
 }
 

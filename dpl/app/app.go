@@ -33,6 +33,7 @@ type Module struct {
 	Workflows  map[string]string
 	Commands   []Command
 	Inspectors []Inspector
+	Views      []View
 	// Totals are those names given to [dpl.Timeframe.Count] that every report has, even at 0.
 	Totals []string
 }
@@ -104,6 +105,7 @@ func Main(modules ...Module) {
 		p.Devices = append(p.Devices, module.Devices...)
 		p.Commands = append(p.Commands, module.Commands...)
 		p.Inspectors = append(p.Inspectors, module.Inspectors...)
+		p.Views = append(p.Views, module.Views...)
 		p.Totals = append(p.Totals, module.Totals...)
 		maps.Copy(p.Workflows, module.Workflows)
 	}

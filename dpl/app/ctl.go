@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
@@ -24,8 +25,12 @@ type ctlCommand struct {
 	Session string `placeholder:"NAME" help:"The workflow's session, if several are running."`
 	JSON    bool   `help:"Print the status as JSON."`
 
-	Status    struct{} `cmd:"" help:"Show the state, and what each device does."`
-	Configure struct{} `cmd:"" help:"Start and set up the devices again after a reset."`
+	Status    struct{}     `cmd:"" help:"Show the state, and what each device does."`
+	Top       topFlags     `cmd:"" help:"Show each device's rates and load, until Ctrl-C."`
+	Tap       tapFlags     `cmd:"" help:"Write samples of an output as an Arrow stream."`
+	Profile   profileFlags `cmd:"" help:"Profile a device, for pprof."`
+	Console   struct{}     `cmd:"" help:"Print a new link to the console."`
+	Configure struct{}     `cmd:"" help:"Start and set up the devices again after a reset."`
 	Start     struct {
 		Number     uint32            `name:"run" placeholder:"N" help:"The run number. By default one more than the last."`
 		Property   map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"A property of the run, for all devices."`
@@ -59,6 +64,20 @@ func (c *ctlCommand) Run(parsed *kong.Context) error {
 	session, err := c.session()
 	if err != nil {
 		return WithStatus(StatusUsage, err)
+	}
+	switch request.Verb {
+	case "top":
+		return c.Top.show(session)
+	case "tap":
+		return c.Tap.tap(session)
+	case "profile":
+		return c.Profile.profile(session)
+	case "console":
+		link, err := control.Fetch(session, request)
+		if err == nil {
+			fmt.Printf("%s\n", link[0])
+		}
+		return err
 	}
 	status, err := control.Ask[supervisor.Status](session, request)
 	switch {
@@ -112,8 +131,8 @@ func (c *ctlCommand) session() (string, error) {
 	return sessions[0], nil
 }
 
-func printStatus(w io.Writer, status *supervisor.Status) error {
-	fmt.Fprintf(w, "%s: %s", status.Workflow, status.State)
+func printOverview(w io.Writer, status *supervisor.Status) {
+	fmt.Fprintf(w, "%s: %s", logs.Printable(status.Workflow), status.State)
 	if status.Run > 0 {
 		fmt.Fprintf(w, ", run %d", status.Run)
 	}
@@ -122,16 +141,16 @@ func printStatus(w io.Writer, status *supervisor.Status) error {
 	}
 	fmt.Fprintf(w, "\n%s, %d in flight\npool: %s of %s\n", countsLine(status.Timeframes), status.InFlight, pool.Text(status.PoolBytes), pool.Text(status.MemoryBytes))
 	if status.Bottleneck != "" {
-		fmt.Fprintf(w, "bottleneck: %s\n", status.Bottleneck)
+		fmt.Fprintf(w, "bottleneck: %s\n%s\n", status.Bottleneck, logs.Printable(status.Reason))
 	}
+}
+
+func printStatus(w io.Writer, status *supervisor.Status) error {
+	printOverview(w, status)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nDEVICE\tPID\tSTATE\tPROCESSED\tSKIPPED\tQUEUED\tACTIVITY")
 	for _, process := range status.Processes {
-		var skipped int64
-		for _, n := range process.Skipped {
-			skipped += n
-		}
-		fmt.Fprintf(table, "%s\t%d\t%s\t%d\t%d\t%d\t%s\n", process.Name, process.PID, process.State, process.Processed, skipped, process.Queued, process.Activity)
+		fmt.Fprintf(table, "%s\t%d\t%s\t%d\t%d\t%d\t%s\n", process.Name, process.PID, process.State, process.Processed, process.Skips(), process.Queued, logs.Printable(process.Activity))
 	}
 	return table.Flush()
 }

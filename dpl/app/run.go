@@ -51,6 +51,8 @@ type runCommand struct {
 	Session     string        `placeholder:"NAME" help:"Name under which ctl finds this workflow."`
 	StopTimeout time.Duration `default:"1m" help:"How long a stop may take to drain. 0 is no limit."`
 	Watchdog    time.Duration `default:"5m" help:"Stop when a device makes no progress for this long. 0 never does."`
+
+	Observe observeFlags `embed:"" group:"Watching"`
 }
 
 func (c *runCommand) Run(p *program) error {
@@ -60,7 +62,7 @@ func (c *runCommand) Run(p *program) error {
 		signal.Ignore(unix.SIGTTOU)
 		return c.supervise(p)
 	}
-	if err := c.checkReportPath(); err != nil {
+	if err := errors.Join(checkReportPath("--report", c.Report), checkReportPath("--html", c.Observe.HTML)); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
 	status, substitute, err := supervisor.RunChild(p.args, p.Totals)
@@ -68,21 +70,21 @@ func (c *runCommand) Run(p *program) error {
 	case err != nil:
 		return fmt.Errorf("starting the supervisor: %w", err)
 	case substitute != nil:
-		return c.conclude(p, substitute)
+		return c.conclude(p, substitute, c.Observe.startLog())
 	}
 	return statusError{status: status}
 }
 
 // checkReportPath refuses before the work what would fail after it.
-func (c *runCommand) checkReportPath() error {
-	if c.Report == "" {
+func checkReportPath(flag, path string) error {
+	if path == "" {
 		return nil
 	}
-	if info, err := os.Stat(c.Report); err == nil && info.IsDir() {
-		return fmt.Errorf("--report %s is a folder", c.Report)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s %s is a folder", flag, path)
 	}
-	if err := os.MkdirAll(filepath.Dir(c.Report), 0o777); err != nil {
-		return fmt.Errorf("--report: %w", err)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
 }
@@ -90,57 +92,66 @@ func (c *runCommand) checkReportPath() error {
 func (c *runCommand) supervise(p *program) error {
 	// All the supervisor's goroutines pass each message on in turn. On one thread, none has to be woken.
 	runtime.GOMAXPROCS(1)
-	parent, catalog := supervisor.ParentSocket(), p.catalog()
+	parent, observers := supervisor.ParentSocket(), c.Observe.startLog()
 	report := new(supervisor.NewReport(p.Totals))
-	if plan, err := c.Workflow.plan(catalog); err != nil {
+	config, err := c.configure(p, parent)
+	if err == nil {
+		err = observers.watch(config, p.Views)
+	}
+	if err != nil {
 		report.Refuse(err)
 	} else {
-		session := strconv.Itoa(os.Getppid())
-		if c.Controlled {
-			session = control.DefaultSession
-		} else if plan.Conditions.NotAfter == 0 { // a batch job sees the database as it was at its start
-			plan.Conditions.NotAfter = time.Now().UnixMilli()
-		}
-		console := newConsole(os.Stderr)
-		report = supervisor.Run(supervisor.Config{
-			Plan: plan, Memory: int64(c.Memory), Reserve: int64(c.Reserve), MaxInFlight: int(c.MaxInFlight),
-			Output: outfile.Folder{Dir: c.Output, Overwrite: c.Overwrite}, Provenance: provenance(plan), Totals: p.Totals,
-			Controlled: c.Controlled, Session: cmp.Or(c.Session, session), Watchdog: c.Watchdog, StopTimeout: c.StopTimeout, Parent: parent,
-			Log: console.logger(), Console: console, Progress: console.showProgress, Recover: catalog.recover,
-		})
-		console.close()
+		report = supervisor.Run(*config)
 	}
-	err := c.conclude(p, report)
+	err = c.conclude(p, report, observers)
 	_ = supervisor.TellConcluded(parent) // fails only if the parent is gone
 	return err
 }
 
+func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config, error) {
+	catalog := p.catalog()
+	plan, err := c.Workflow.plan(catalog)
+	if err != nil {
+		return nil, err
+	}
+	session := strconv.Itoa(os.Getppid())
+	if c.Controlled {
+		session = control.DefaultSession
+	} else if plan.Conditions.NotAfter == 0 { // a batch job sees the database as it was at its start
+		plan.Conditions.NotAfter = time.Now().UnixMilli()
+	}
+	return &supervisor.Config{
+		Plan: plan, Memory: int64(c.Memory), Reserve: int64(c.Reserve), MaxInFlight: int(c.MaxInFlight),
+		Output: outfile.Folder{Dir: c.Output, Overwrite: c.Overwrite}, Provenance: provenance(plan), Totals: p.Totals,
+		Controlled: c.Controlled, Session: cmp.Or(c.Session, session), Watchdog: c.Watchdog, StopTimeout: c.StopTimeout,
+		Parent: parent, Recover: catalog.recover,
+	}, nil
+}
+
 // conclude tells the user how the workflow went, first cause first.
-func (c *runCommand) conclude(p *program, report *supervisor.Report) error {
-	if report.Failure != nil {
+func (c *runCommand) conclude(p *program, report *supervisor.Report, observers *observers) error {
+	err := observers.close(report)
+	if report.Failure != nil && c.Observe.LogFormat == "text" {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", p.name, report.Failure.Describe())
 	}
 	if report.ExitStatus != StatusUsage {
 		printSummary(os.Stdout, report, c.Output)
 	}
 	if c.Report != "" {
-		if err := writeReport(c.Report, report); err != nil {
-			return errors.Join(errors.New("the report could not be written"), err)
-		}
+		text, jsonErr := report.JSON()
+		err = errors.Join(err, jsonErr, replaceFile(c.Report, append(text, '\n')))
+	}
+	if err != nil {
+		return fmt.Errorf("a report could not be written: %w", err)
 	}
 	return statusError{status: report.ExitStatus}
 }
 
-func writeReport(path string, report *supervisor.Report) error {
-	text, err := report.JSON()
-	if err != nil {
-		return err
-	}
-	text = append(text, '\n')
+func replaceFile(path string, content []byte) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // such as /dev/stdout, which a rename would replace
-		return os.WriteFile(path, text, 0o666)
+		return os.WriteFile(path, content, 0o666)
 	}
-	return renameio.WriteFile(path, text, 0o666, renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))
 }
 
 // provenance records how results are made: each device's type and the value of each of its options.
@@ -151,21 +162,8 @@ func provenance(plan *topology.Plan) map[string]string {
 	}
 	devices := map[string]made{}
 	for _, device := range plan.Devices {
-		effective := port.Values{}
-		for _, option := range device.Type.Options {
-			if given := device.Options[option.Name]; len(given) > mostValuesRecorded {
-				effective[option.Name] = append(given[:mostValuesRecorded:mostValuesRecorded], fmt.Sprintf("and %d more", len(given)-mostValuesRecorded))
-			} else if len(given) > 0 {
-				effective[option.Name] = given
-			} else if option.Default != "" {
-				effective[option.Name] = []string{option.Default}
-			}
-		}
-		devices[device.Name] = made{device.Type.Name, effective}
+		devices[device.Name] = made{device.Type.Name, device.EffectiveOptions()}
 	}
 	encoded, _ := json.Marshal(devices) // strings always encode
 	return map[string]string{"driftline.version": Version(), "driftline.workflow": plan.Name, "driftline.devices": string(encoded)}
 }
-
-// mostValuesRecorded keeps thousands of inputs out of every file. The timeframes table names each.
-const mostValuesRecorded = 32

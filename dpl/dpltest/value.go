@@ -37,35 +37,25 @@ type Result struct {
 	declared []port.Output
 }
 
-// converter is a device that turns a Go value into buffers or back, as its context asks.
+// converter is a source that turns the Go value in its context into buffers.
 type converter[T any] struct {
-	In  dpl.Input[T] `data:",optional"`
 	Out dpl.Output[T]
 }
 
 type valueKey struct{}
 
 func (c *converter[T]) Process(ctx context.Context, tf *dpl.Timeframe) error {
-	value := ctx.Value(valueKey{}).(*T)
-	if c.In.Present(tf) {
-		*value = *c.In.Get(tf)
-		return nil
-	}
-	return c.Out.Put(ctx, tf, value)
+	return c.Out.Put(ctx, tf, ctx.Value(valueKey{}).(*T))
 }
 
-// convert fills value from data if there is any, and otherwise returns the data of value.
-func convert[T any](value *T, data ...port.Data) (made port.Data, err error) {
+func convert[T any](value *T) (made port.Data, err error) {
 	device, err := dpl.Define[converter[T]]("converter", "").New(nil)
 	if err != nil {
 		return made, err
 	}
-	if schema := device.Description().Inputs[0].Schema; len(data) > 0 && schema.String() != data[0].Schema.String() {
-		return made, fmt.Errorf("%s has the type %s, and %T is %s", data[0].Descriptor, data[0].Schema, *value, schema)
-	}
 	buffers := &memory{limit: 1 << 62, outputs: map[int][][]byte{}}
-	ctx, call := context.WithValue(context.Background(), valueKey{}, value), &port.Call{Inputs: [][]port.Data{data}, Host: host{memory: buffers}}
-	if err = errors.Join(device.Start(ctx, &dpl.Run{}), device.Handle(ctx, call)); err == nil && len(data) == 0 {
+	ctx, call := context.WithValue(context.Background(), valueKey{}, value), &port.Call{Host: host{memory: buffers}}
+	if err = errors.Join(device.Start(ctx, &dpl.Run{}), device.Handle(ctx, call)); err == nil {
 		made = onHeap(*call.Outputs[0])
 	}
 	return made, errors.Join(err, buffers.release())
@@ -95,8 +85,8 @@ func Out[T any](result *Result, name string) *T {
 	if made < 0 {
 		return nil
 	}
-	value := new(T)
-	if _, err := convert(value, result.Values[made].data); err != nil {
+	value, err := dpl.As[T](&result.Values[made].data)
+	if err != nil {
 		panic("dpltest: " + err.Error())
 	}
 	return value

@@ -3,6 +3,7 @@
 package control
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ const (
 
 // Request is a command.
 type Request struct {
-	// Verb is status, configure, start, stop, reset, terminate, resize or severity.
+	// Verb is status, configure, start, stop, reset, terminate, resize, severity, tap, profile or console.
 	Verb       string            `json:"verb"`
 	Run        uint32            `json:"run,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
@@ -37,6 +38,8 @@ type Request struct {
 	Memory     int64             `json:"memory,omitempty"`
 	Device     string            `json:"device,omitempty"`
 	Severity   string            `json:"severity,omitempty"`
+	Descriptor string            `json:"descriptor,omitempty"`
+	Kind       string            `json:"kind,omitempty"`
 }
 
 func (r *Request) check() error {
@@ -54,6 +57,9 @@ func (r *Request) check() error {
 type Reply[Status any] struct {
 	Error  string  `json:"error,omitempty"`
 	Status *Status `json:"status,omitempty"`
+	// Attachments follow the reply as they are, with these Sizes.
+	Attachments [][]byte `json:"-"`
+	Sizes       []int64  `json:"sizes,omitempty"`
 }
 
 var sessionForm = regexp.MustCompile(`^[\w.-]{1,64}$`)
@@ -97,6 +103,26 @@ func Sessions() ([]string, error) {
 
 // Ask sends a request and waits for its outcome. The status may come even with an error.
 func Ask[Status any](session string, request *Request) (*Status, error) {
+	reply, err := exchange[Status](session, request)
+	if reply == nil {
+		return nil, err
+	}
+	return reply.Status, err
+}
+
+// Fetch sends a request and returns the attachments of its reply.
+func Fetch(session string, request *Request) ([][]byte, error) {
+	reply, err := exchange[struct{}](session, request)
+	if err != nil {
+		return nil, err
+	}
+	return reply.Attachments, nil
+}
+
+// ErrNoWorkflow says that nobody listens in a session.
+var ErrNoWorkflow = errors.New("no workflow of yours is running")
+
+func exchange[Status any](session string, request *Request) (*Reply[Status], error) {
 	if err := request.check(); err != nil {
 		return nil, err
 	}
@@ -106,7 +132,7 @@ func Ask[Status any](session string, request *Request) (*Status, error) {
 	}
 	conn, err := net.DialUnix("unix", nil, at)
 	if errors.Is(err, unix.ECONNREFUSED) {
-		return nil, fmt.Errorf("no workflow of yours is running in session %s", session)
+		return nil, fmt.Errorf("%w in session %s", ErrNoWorkflow, session)
 	} else if err != nil {
 		return nil, err
 	}
@@ -117,14 +143,22 @@ func Ask[Status any](session string, request *Request) (*Status, error) {
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
 		return nil, err
 	}
-	var reply Reply[Status]
-	if err := json.NewDecoder(conn).Decode(&reply); err != nil {
+	reply, answer := &Reply[Status]{}, bufio.NewReader(conn)
+	line, err := answer.ReadBytes('\n')
+	if err == nil {
+		err = json.Unmarshal(line, reply)
+	}
+	for i := 0; i < len(reply.Sizes) && err == nil; i++ {
+		reply.Attachments = append(reply.Attachments, make([]byte, reply.Sizes[i], (reply.Sizes[i]+7)&^7)) // so that it is aligned
+		_, err = io.ReadFull(answer, reply.Attachments[i])
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the workflow ended without an answer: %w", err)
 	}
 	if reply.Error != "" {
-		return reply.Status, errors.New(reply.Error)
+		return reply, errors.New(reply.Error)
 	}
-	return reply.Status, nil
+	return reply, nil
 }
 
 func readRequest(from io.Reader) (*Request, error) {

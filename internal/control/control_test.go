@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func serve(t *testing.T) (session string, handled *atomic.Int32) {
 	t.Helper()
 	session, handled = fmt.Sprintf("%s-%d", t.Name(), os.Getpid()), new(atomic.Int32)
-	server, err := Listen(session, func(request *Request) Reply[string] {
+	server, err := Listen(session, func(_ context.Context, request *Request) Reply[string] {
 		handled.Add(1)
 		return Reply[string]{Status: &request.Verb}
 	})

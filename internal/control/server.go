@@ -1,10 +1,13 @@
 package control
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,8 +20,8 @@ type Server struct {
 	serving  sync.WaitGroup
 }
 
-// Listen calls handle for each sound request, on a goroutine of its own.
-func Listen[Status any](session string, handle func(*Request) Reply[Status]) (*Server, error) {
+// Listen calls handle for each sound request, on a goroutine of its own. The context ends if the client leaves.
+func Listen[Status any](session string, handle func(context.Context, *Request) Reply[Status]) (*Server, error) {
 	at, err := address(session)
 	if err != nil {
 		return nil, err
@@ -45,7 +48,7 @@ func Listen[Status any](session string, handle func(*Request) Reply[Status]) (*S
 	return s, nil
 }
 
-func answer[Status any](conn *net.UnixConn, handle func(*Request) Reply[Status]) {
+func answer[Status any](conn *net.UnixConn, handle func(context.Context, *Request) Reply[Status]) {
 	defer func() { _ = conn.Close() }()
 	var request *Request
 	err := checkPeer(conn)
@@ -59,10 +62,25 @@ func answer[Status any](conn *net.UnixConn, handle func(*Request) Reply[Status])
 	if err != nil {
 		reply.Error = err.Error()
 	} else {
-		reply = handle(request)
+		ctx, cancel := context.WithCancel(context.Background())
+		go func() {
+			defer cancel()
+			_ = conn.SetReadDeadline(time.Time{})
+			_, _ = io.Copy(io.Discard, conn) // until either side closes
+		}()
+		reply = handle(ctx, request)
 	}
-	if conn.SetWriteDeadline(time.Now().Add(requestTimeout)) == nil {
-		_ = json.NewEncoder(conn).Encode(reply) // a client that has left needs no answer
+	for _, attachment := range reply.Attachments {
+		reply.Sizes = append(reply.Sizes, int64(len(attachment)))
+	}
+	line, _ := json.Marshal(reply) // a status always encodes
+	for _, part := range append([][]byte{append(line, '\n')}, reply.Attachments...) {
+		for piece := range slices.Chunk(part, 1<<20) {
+			_ = conn.SetWriteDeadline(time.Now().Add(requestTimeout)) // the write fails if this does
+			if _, err := conn.Write(piece); err != nil {
+				return // a client that has left needs no answer
+			}
+		}
 	}
 }
 

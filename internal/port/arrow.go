@@ -161,3 +161,12 @@ func (s Scalar) arrowData(dataType arrow.DataType) arrow.ArrayData {
 	}
 	return array.NewData(dataType, 1, buffers, nil, 0, 0)
 }
+
+// PartName returns the name of a further table, "scalars", or "" for the main table.
+func PartName(part *arrow.Schema) string {
+	if _, scalars := part.Metadata().GetValue(ScalarsKey); scalars {
+		return "scalars"
+	}
+	name, _ := part.Metadata().GetValue(TableKey)
+	return name
+}

@@ -91,6 +91,17 @@ type Description struct {
 // IsSource reports whether the device brings timeframes into the workflow.
 func (d *Description) IsSource() bool { return len(d.Inputs) == 0 && !d.Keeps() }
 
+// Conditions returns all that the device declares.
+func (d *Description) Conditions() []Condition {
+	conditions := slices.Clone(d.OnDemand)
+	for _, input := range d.Inputs {
+		if input.Condition != nil {
+			conditions = append(conditions, *input.Condition)
+		}
+	}
+	return conditions
+}
+
 // Keeps reports whether the device's outputs are kept, so that it is called only when they are outdated.
 func (d *Description) Keeps() bool {
 	return slices.ContainsFunc(d.Outputs, func(output Output) bool { return output.Cadence == Kept })

@@ -36,7 +36,7 @@ func (s *Scheduler) begin(w *worker, t *task) {
 	if t.occasion == port.OnTimeframe {
 		message.Leases = s.lendUsual(w)
 	}
-	s.commands = append(s.commands, Call{w.id, message})
+	s.commands = append(s.commands, Call{w.id, message, t.readyAt})
 }
 
 func (s *Scheduler) current(workerID int, callID uint64) (*worker, error) {
@@ -135,6 +135,7 @@ func (s *Scheduler) seal(w *worker, outputs []wire.Output, sizes [][]int64) []*v
 			e := c.leased[buffer]
 			c.leased[buffer] = nil
 			e.charged = s.wholePages(size)
+			d.stats.OutputBytes += size
 			v.offsets[index], v.extents, v.bytes = e.offset, append(v.extents, e), v.bytes+e.charged
 			if c.occasion == port.OnTimeframe {
 				w.usual = append(w.usual, buffer)
@@ -165,7 +166,12 @@ func noteProcessed(w *worker, r *round, result *port.Result, values []*value) {
 		d.stats.skip(SkipFailed, 1)
 		return
 	}
-	if d.stats.Processed++; d.Expendable {
+	if d.stats.Processed++; result.Failure != "" {
+		d.stats.Failed++
+	} else if result.Damage != nil {
+		d.stats.Damaged++
+	}
+	if d.Expendable {
 		return
 	}
 	if result.Unsynced {
@@ -178,6 +184,7 @@ func noteProcessed(w *worker, r *round, result *port.Result, values []*value) {
 	for i, declared := range d.Outputs {
 		if values[i] == nil && (declared.Cadence == port.EveryTimeframe || declared.Cadence == port.Kept) && len(d.outputs[i].edges) > 0 {
 			r.verdict.blame(Failed, fmt.Sprintf("%s: returned without its output %s", d.Name, declared.Descriptor))
+			d.stats.Omitted++
 		}
 	}
 }

@@ -33,10 +33,15 @@ func (s *Scheduler) room(w *worker) int64 {
 	if w.device.Expendable {
 		return share - w.device.share
 	}
-	oldest := s.oldest()
-	if w.call.round == oldest {
+	if w.call.round == s.oldest() {
 		return budget - s.critical
 	}
+	return s.roomOfTheYounger()
+}
+
+func (s *Scheduler) roomOfTheYounger() int64 {
+	budget, _ := s.budgets()
+	oldest := cmp.Or(s.oldest(), &round{})
 	reserve := s.config.Reserve
 	if reserve == 0 {
 		reserve = max(budget/2, s.largestNeed*3/2)
@@ -277,7 +282,7 @@ func (s *Scheduler) Resize(memory int64) {
 
 // checkOldestFits gives up if the oldest round waits for memory that nobody is going to free.
 func (s *Scheduler) checkOldestFits() {
-	if len(s.asking) == 0 || s.asking[0].call.round != s.oldest() {
+	if len(s.asking) == 0 || s.loans > 0 || s.asking[0].call.round != s.oldest() {
 		return
 	}
 	c := s.asking[0].call

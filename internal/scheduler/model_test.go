@@ -108,6 +108,7 @@ type model struct {
 	verdicts              []Verdict
 	mustFail              map[uint32]bool
 	outOfMemory           *OutOfMemory
+	lent                  []Loan
 }
 
 type modelCall struct {
@@ -196,11 +197,12 @@ func (m *model) run() error {
 				able = append(able, id)
 			}
 		}
-		if len(able) == 0 {
-			return errors.New("deadlock")
-		}
 		var err error
-		if m.faulty && m.random.IntN(8) == 0 {
+		if len(m.lent) > 0 && (len(able) == 0 || m.random.IntN(20) == 0) {
+			err = m.returnLoan()
+		} else if len(able) == 0 {
+			return errors.New("deadlock")
+		} else if m.faulty && m.random.IntN(8) == 0 {
 			m.disturb()
 		} else {
 			err = m.step(able[m.random.IntN(len(able))])
@@ -212,7 +214,21 @@ func (m *model) run() error {
 	if m.outOfMemory != nil {
 		return nil
 	}
+	for len(m.lent) > 0 {
+		if err := m.returnLoan(); err != nil {
+			return err
+		}
+	}
 	return m.checkEnd()
+}
+
+func (m *model) returnLoan() error {
+	loan := m.lent[0]
+	if m.lent = m.lent[1:]; loan.Lengths[0] > 0 && m.pages[loan.Offsets[0]/pageSize] != loan.Scalars[0].Bits {
+		return errors.New("a page that is lent was freed or overwritten")
+	}
+	m.Return(loan)
+	return nil
 }
 
 func (m *model) disturb() {
@@ -221,6 +237,8 @@ func (m *model) disturb() {
 	switch chance := m.random.IntN(100); {
 	case chance == 0:
 		m.Stop()
+	case chance < 15:
+		m.Watch(topology.Feed{Device: w.device.index}, chance < 10)
 	case chance < 40:
 		m.Tick(w.device.index)
 	case chance < 70:
@@ -262,6 +280,8 @@ func (m *model) obey() error {
 			if command.Number > 0 {
 				m.verdicts = append(m.verdicts, command)
 			}
+		case Loan:
+			m.lent = append(m.lent, command)
 		case OutOfMemory:
 			m.outOfMemory = &command
 		}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/wire"
@@ -34,6 +35,7 @@ type task struct {
 	only *worker
 	// unanswered counts the producers that have yet to answer.
 	unanswered int
+	readyAt    time.Duration
 	inputs     []delivery
 	answered   bool
 }
@@ -112,9 +114,13 @@ func (s *Scheduler) answer(t *task, values []*value) {
 	}
 	t.inputs = nil
 	for i, v := range values {
-		if v != nil {
-			s.deliver(r, v, d.outputs[i].edges)
+		if v == nil {
+			continue
 		}
+		if d.outputs[i].watched {
+			s.lend(t, i, v)
+		}
+		s.deliver(r, v, d.outputs[i].edges)
 	}
 	if r.tasks != nil {
 		r.tasks[d.index] = nil
@@ -177,6 +183,7 @@ func (s *Scheduler) release(v *value, critical bool) {
 func (s *Scheduler) becomeReady(t *task) {
 	d := t.device
 	missing := absentInput(t)
+	t.readyAt = s.now
 	switch {
 	case missing != "" || !hasWork(t):
 		if missing != "" {

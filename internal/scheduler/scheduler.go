@@ -4,6 +4,7 @@ package scheduler
 
 import (
 	"slices"
+	"time"
 
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/wire"
@@ -66,12 +67,14 @@ type Scheduler struct {
 	// keeping pays for the kept outputs of critical devices. It is never in flight.
 	keeping     round
 	largestNeed int64
+	loans       int
 	// asking has the workers that wait for memory.
 	asking []*worker
 
 	running, stopping, halted bool
 	sourceTickDue             bool
 	lastCall, lastSerial      uint64
+	now                       time.Duration
 	// touched has the devices whose state changed during this event.
 	touched  []*device
 	commands []Command
@@ -102,6 +105,7 @@ type output struct {
 	layout      *port.Layout
 	firstBuffer int
 	edges       []edge
+	watched     bool
 }
 
 // edge is the far end of a wire.
@@ -167,7 +171,7 @@ func New(plan *topology.Plan, config Config) *Scheduler {
 	return s
 }
 
-// Command is a [Call], [Grant], [Punch], [Verdict] or [OutOfMemory]. They are carried out in order.
+// Command is a [Call], [Grant], [Punch], [Loan], [Verdict] or [OutOfMemory]. They are carried out in order.
 type Command interface{ command() }
 
 type (
@@ -175,6 +179,8 @@ type (
 	Call struct {
 		Worker int
 		*wire.Call
+		// ReadyAt is the time since which it could have begun.
+		ReadyAt time.Duration
 	}
 	// Grant is to be sent to a worker.
 	Grant struct {
@@ -205,6 +211,9 @@ func (s *Scheduler) Commands() []Command {
 	s.commands = s.commands[:0]
 	return commands
 }
+
+// SetTime gives the time of the events that follow. It is only passed on, and decides nothing.
+func (s *Scheduler) SetTime(now time.Duration) { s.now = now }
 
 // Start begins a run. The one before it has finished.
 func (s *Scheduler) Start() {
@@ -300,7 +309,7 @@ func (s *Scheduler) read() {
 		return
 	}
 	s.reading = &round{number: s.admitted + 1, open: 1}
-	s.begin(source, &task{round: s.reading, device: source.device, occasion: port.OnTimeframe})
+	s.begin(source, &task{round: s.reading, device: source.device, occasion: port.OnTimeframe, readyAt: s.now})
 }
 
 // dispatch starts the device's tasks in order, as far as they are ready and replicas are free.

@@ -13,6 +13,11 @@ type Stats struct {
 	Processed  int64          `json:"processed"`
 	PassedOver int64          `json:"passed_over"`
 	Skipped    map[Skip]int64 `json:"skipped,omitempty"`
+	// Of those processed, it found some Damaged and Failed some. Omitted counts the outputs that it owed.
+	Damaged     int64 `json:"damaged,omitempty"`
+	Failed      int64 `json:"failed,omitempty"`
+	Omitted     int64 `json:"omitted,omitempty"`
+	OutputBytes int64 `json:"output_bytes"`
 }
 
 func (s *Stats) skip(cause Skip, n int64) {
@@ -22,10 +27,22 @@ func (s *Stats) skip(cause Skip, n int64) {
 	s.Skipped[cause] += n
 }
 
+// Skips returns how many timeframes it skipped, for any cause.
+func (s *Stats) Skips() (n int64) {
+	for _, skipped := range s.Skipped {
+		n += skipped
+	}
+	return n
+}
+
 // Add adds other counts to these.
 func (s *Stats) Add(other Stats) {
 	s.Processed += other.Processed
 	s.PassedOver += other.PassedOver
+	s.Damaged += other.Damaged
+	s.Failed += other.Failed
+	s.Omitted += other.Omitted
+	s.OutputBytes += other.OutputBytes
 	for cause, n := range other.Skipped {
 		s.skip(cause, n)
 	}

@@ -2,10 +2,12 @@ package supervisor
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/ledger"
+	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
 )
@@ -83,12 +85,16 @@ func (s *supervisor) record(verdict scheduler.Verdict) {
 		s.run.book.rows = append(s.run.book.rows, verdict)
 	}
 	s.report.add(&verdict)
+	s.run.traceVerdict(&verdict)
 	if verdict.Outcome == scheduler.Completed || s.report.Failure != nil {
 		return
 	}
+	warn := func(message string) {
+		s.say(logs.Entry{Level: slog.LevelWarn, Run: verdict.Identity.Run, Timeframe: verdict.Number, Message: message})
+	}
 	switch s.problems++; {
 	case s.problems == loggedProblems+1:
-		s.Log.Warn("further damaged and failed timeframes are only counted here; the timeframes table has each")
+		warn("further damaged and failed timeframes are only counted here; the timeframes table has each")
 	case s.problems <= loggedProblems:
 		what := "outside any timeframe"
 		if verdict.Number > 0 {
@@ -99,10 +105,10 @@ func (s *supervisor) record(verdict scheduler.Verdict) {
 			what = verdict.Identity.Source + ": " + what
 		}
 		for _, cause := range verdict.Causes[:min(len(verdict.Causes), loggedCauses)] {
-			s.Log.Warn(what + ": " + cause)
+			warn(what + ": " + cause)
 		}
 		if more := len(verdict.Causes) - loggedCauses; more > 0 {
-			s.Log.Warn(fmt.Sprintf("%s: and %d more", what, more))
+			warn(fmt.Sprintf("%s: and %d more", what, more))
 		}
 	}
 }
@@ -112,7 +118,7 @@ func (s *supervisor) recordRemarks(slot *slot, result *port.Result) {
 	for _, bad := range result.BadInputs {
 		if s.report.BadInputCount++; len(s.report.BadInputs) < mostListed {
 			s.report.BadInputs = append(s.report.BadInputs, bad)
-			s.Log.Warn(bad)
+			s.warn(slot, bad)
 		}
 	}
 	for _, note := range result.Notes {
@@ -122,6 +128,6 @@ func (s *supervisor) recordRemarks(slot *slot, result *port.Result) {
 	}
 	if slot.device.Expendable && result.Failure != "" && !slot.complained {
 		slot.complained = true
-		s.Log.Warn(fmt.Sprintf("%s skipped a sample: %s; further ones are only counted", slot.name, result.Failure))
+		s.warn(slot, fmt.Sprintf("%s skipped a sample: %s; further ones are only counted", slot.name, result.Failure))
 	}
 }

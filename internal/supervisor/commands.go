@@ -23,21 +23,6 @@ type transition struct {
 	answer chan<- reply
 }
 
-// handleRequest runs on the control server's goroutines.
-func (s *supervisor) handleRequest(request *control.Request) reply {
-	answer := make(chan reply, 1)
-	s.post(func() { s.take(transition{request, answer}) })
-	select {
-	case reply := <-answer:
-		return reply
-	case <-s.over:
-		if len(answer) > 0 {
-			return <-answer
-		}
-		return reply{Error: "the workflow has ended"}
-	}
-}
-
 func (s *supervisor) answer(t transition, err error) {
 	outcome := reply{Status: s.status()}
 	if err != nil {
@@ -49,8 +34,10 @@ func (s *supervisor) answer(t transition, err error) {
 // take answers a command at once if it can be, and queues it otherwise.
 func (s *supervisor) take(t transition) {
 	switch {
-	case t.Verb == "status":
-		s.answer(t, nil)
+	case t.Verb == "profile":
+		if err := s.profile(t); err != nil {
+			s.answer(t, err)
+		}
 	case t.Verb == "severity":
 		s.answer(t, s.setSeverity(t.Device, t.Severity))
 	case !s.Controlled && (t.Verb == "stop" || t.Verb == "terminate"):
@@ -65,7 +52,7 @@ func (s *supervisor) take(t transition) {
 
 // obey carries out commands until one says to terminate, which is answered once all is over.
 func (s *supervisor) obey() {
-	s.Log.Info(fmt.Sprintf("%s: waiting for commands in session %s", s.state, s.Session))
+	s.inform(fmt.Sprintf("%s: waiting for commands in session %s", s.state, s.Session))
 	for s.await(func() bool { return len(s.transitions) > 0 || s.terminating }, 0) == nil {
 		if s.terminating || s.transitions[0].Verb == "terminate" {
 			s.terminating = true
@@ -128,7 +115,7 @@ func (s *supervisor) answerLastTransitions() {
 		case t.Verb == "terminate" || t.Verb == "stop":
 			s.answer(t, nil)
 		default:
-			s.answer(t, errors.New("the workflow has ended"))
+			s.answer(t, errEnded)
 		}
 	}
 }

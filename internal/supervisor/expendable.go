@@ -28,7 +28,7 @@ func (s *supervisor) dropExpendable(p *process, message string) {
 	}
 	s.scheduler.Down(p.slot.worker)
 	if message != "" {
-		s.Log.Warn(message + "; it is expendable, so the rest go on")
+		s.warn(p.slot, message+"; it is expendable, so the rest go on")
 	}
 }
 

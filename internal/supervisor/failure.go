@@ -23,6 +23,7 @@ type Failure struct {
 	Status *int   `json:"status,omitempty"`
 	// Timeframe is the number of the one that the device had in hand.
 	Timeframe uint32 `json:"timeframe,omitempty"`
+	Run       uint32 `json:"run,omitempty"`
 	// Details say who waited for whom, and what else went wrong on the way out.
 	Details    []string `json:"details,omitempty"`
 	LastOutput []string `json:"last_output,omitempty"`
@@ -39,7 +40,7 @@ func (f *Failure) Error() string { return f.Message }
 // fail ends the workflow, unless an earlier cause already has. It returns the first cause.
 func (s *supervisor) fail(failure *Failure) *Failure {
 	if s.report.Failure == nil {
-		s.report.Failure, s.state = failure, Error
+		s.report.Failure, s.state, failure.Run = failure, Error, s.runNumber.Load()
 		if s.scheduler != nil {
 			s.scheduler.Halt()
 		}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
@@ -39,6 +41,8 @@ type run struct {
 	admitting, stopping bool
 	timers              []*time.Timer
 	book                *book
+	// traces has the root spans of the timeframes that are traced.
+	traces map[uint32]trace.Span
 }
 
 // configure starts the processes and has each set itself up.
@@ -50,6 +54,7 @@ func (s *supervisor) configure() (err error) {
 	s.scheduler = scheduler.New(s.Plan, scheduler.Config{
 		Memory: s.size.Memory, Addresses: s.size.Addresses, PageSize: int64(os.Getpagesize()), Reserve: s.Reserve, MaxInFlight: s.MaxInFlight,
 	})
+	s.watchOutputs()
 	for _, slot := range s.slots {
 		slot.backOff.Reset()
 		s.spawn(slot)
@@ -112,7 +117,7 @@ func (s *supervisor) runOnce() {
 
 // start begins a run. An error that is no *Failure leaves the workflow ready.
 func (s *supervisor) start(number uint32, properties map[string]string) (err error) {
-	r := &run{Run: port.Run{Number: number, Properties: properties, Memory: s.size.Memory, Output: s.Output, Provenance: s.Provenance}}
+	r := &run{Run: port.Run{Number: number, Properties: properties, Memory: s.size.Memory, Output: s.Output, Provenance: s.Provenance}, traces: map[uint32]trace.Span{}}
 	if s.Controlled && s.Output.Dir != "" {
 		r.Output.Dir, r.Output.Node = filepath.Join(s.Output.Dir, strconv.FormatUint(uint64(number), 10)), s.nodeName()
 	}
@@ -121,6 +126,8 @@ func (s *supervisor) start(number uint32, properties map[string]string) (err err
 	}
 	s.epoch++
 	s.run = r
+	s.runNumber.Store(number)
+	s.Started(&r.Run)
 	for _, slot := range s.slots {
 		if slot.state() == Ready {
 			s.startProcess(slot.process)
@@ -197,6 +204,7 @@ func (s *supervisor) endRun() {
 		s.failForLedger(err)
 	}
 	s.run = nil
+	s.runNumber.Store(0)
 }
 
 // exitTimeout is how long a device has to exit when told to.
@@ -236,7 +244,12 @@ func (s *supervisor) dismiss() {
 // releasePool ends a configuration, whose processes are gone.
 func (s *supervisor) releasePool() {
 	if s.scheduler != nil {
-		s.collectDevices()
+		for i := range s.earlier {
+			s.earlier[i] = s.statsOf(i)
+		}
+		for _, slot := range s.slots {
+			slot.restartAt = time.Time{}
+		}
 		s.scheduler = nil
 		_ = s.pool.Close() // a memfd has nothing to flush
 	}

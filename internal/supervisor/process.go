@@ -38,6 +38,8 @@ type process struct {
 	warned     bool
 	// dropped says that it was killed, and that what it still sends is ignored.
 	dropped bool
+	// profiler waits for its profile.
+	profiler chan<- reply
 }
 
 // order is a step of the lifecycle that a process has yet to acknowledge.
@@ -64,7 +66,7 @@ func (s *supervisor) spawn(slot *slot) {
 	p.order(joining)
 	if err := s.launch(p); err != nil {
 		if message := fmt.Sprintf("%s could not be started: %v", slot.name, err); slot.device.Expendable {
-			s.Log.Warn(message)
+			s.warn(slot, message)
 			slot.restartAt = time.Now().Add(slot.backOff.NextBackOff())
 		} else {
 			s.fail(&Failure{Message: message, Device: slot.name, refusal: true})
@@ -97,9 +99,10 @@ func (s *supervisor) launch(p *process) (err error) {
 		return err
 	}
 	defer func() { _ = printer.Close() }()
-	p.output = startCapture(printed, s.Console, p.slot.name)
 	args := p.slot.command(s.self, worker.Command, p.slot.name, strconv.Itoa(p.link.Number))
 	p.pid, err = proc.Spawn(args, p.slot.environment(), []*os.File{nothing, printer, printer, socket, s.pool.File})
+	p.output = &capture{done: make(chan struct{}), hub: s.Log, name: p.slot.name, pid: p.pid, run: &s.runNumber}
+	go p.output.read(printed)
 	return err
 }
 
@@ -130,6 +133,9 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 	case up.Signal != "":
 		s.onDeviceSignal(p, up.Signal)
 		return nil
+	case up.Profile != nil:
+		p.answerProfiler(up.Profile)
+		return nil
 	case up.Error != "":
 		s.blameError(p, up.Error)
 		return nil
@@ -142,12 +148,17 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 	case up.Done != nil:
 		return s.onDone(p, up.Done)
 	case up.Ask != nil:
-		p.since = time.Time{}
+		p.since, p.warned = time.Time{}, false
+		p.slot.meter.enter(awaitingMemory, s.now)
 		return s.scheduler.Ask(p.slot.worker, up.Ask)
 	case up.Progress != nil:
 		if !p.since.IsZero() {
 			p.setToWork()
-			p.waitReason = *up.Progress
+			if p.waitReason = *up.Progress; p.waitReason == "" {
+				p.slot.meter.enter(working, s.now)
+			} else {
+				p.slot.meter.enter(awaitingOutside, s.now)
+			}
 		}
 	case up.Pins && p.ordered == configuring && !p.slot.device.Expendable:
 		s.pinning.pinners = append(s.pinning.pinners, &pinner{process: p})
@@ -172,14 +183,15 @@ func (s *supervisor) onDone(p *process, done *wire.Done) error {
 	if err := s.scheduler.Done(p.slot.worker, done); err != nil {
 		return err
 	}
-	p.since, p.waitReason = time.Time{}, ""
+	p.since, p.waitReason, p.warned = time.Time{}, "", false
 	s.recordRemarks(p.slot, &done.Result)
+	s.endCall(p.slot, done)
 	return nil
 }
 
 func (s *supervisor) onReady(p *process) {
 	step := p.ordered
-	p.ordered, p.since, p.state = "", time.Time{}, Ready
+	p.ordered, p.since, p.warned, p.state = "", time.Time{}, false, Ready
 	switch inRun := s.run != nil && !s.run.stopping; {
 	case step == configuring && inRun: // an expendable device that is late, or restarted
 		s.startProcess(p)
@@ -230,6 +242,8 @@ func (s *supervisor) onExit(exit proc.Exit) {
 	}
 	delete(s.byLink, p.link.Number)
 	p.link.Close()
+	p.answerProfiler(&wire.Profile{Error: p.slot.name + " " + exit.String()})
+	s.endCall(p.slot, nil)
 	p.slot.process = nil
 	s.pinning.onGone(p)
 	p.slot.cpuSeconds += exit.CPUSeconds

@@ -41,6 +41,8 @@ type DeviceReport struct {
 	scheduler.Stats
 	Restarts   int     `json:"restarts,omitempty"`
 	CPUSeconds float64 `json:"cpu_seconds"`
+	// WorkSeconds is the time in calls, without their waits.
+	WorkSeconds float64 `json:"work_seconds"`
 }
 
 // Report is the account of a workflow, over all its runs.
@@ -149,21 +151,16 @@ func (f *Failure) Describe() string {
 	return strings.Join(lines, "\n  ")
 }
 
-// collectDevices adds what the devices have done since they were configured to the report.
-func (s *supervisor) collectDevices() {
-	if s.report.Devices == nil {
-		s.report.Devices = make([]DeviceReport, len(s.Plan.Devices))
-	}
+func (s *supervisor) deviceReports() []DeviceReport {
+	devices := make([]DeviceReport, len(s.Plan.Devices))
 	for _, slot := range s.slots {
-		device := &s.report.Devices[slot.deviceIndex]
-		device.Name = slot.device.Name
-		if slot.replica == 0 {
-			device.Add(s.scheduler.Stats(slot.deviceIndex))
-		}
+		device := &devices[slot.deviceIndex]
+		device.Name, device.Stats = slot.device.Name, s.statsOf(slot.deviceIndex)
 		device.Restarts += slot.restarts
 		device.CPUSeconds += slot.cpuSeconds
-		slot.restarts, slot.cpuSeconds, slot.restartAt = 0, 0, time.Time{}
+		device.WorkSeconds += slot.meter.spent[working].Seconds()
 	}
+	return devices
 }
 
 func (s *supervisor) notePoolUse() {

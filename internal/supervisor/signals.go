@@ -44,7 +44,7 @@ func (s *supervisor) onSignal(count *int) {
 		s.fail(&Failure{Message: "interrupted while the devices were being set up"})
 	default:
 		s.terminating = true
-		s.Log.Info("stopping: the admitted timeframes are finished first; signal again to abort")
+		s.inform("stopping: the admitted timeframes are finished first; signal again to abort")
 	}
 }
 

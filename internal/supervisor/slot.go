@@ -30,6 +30,7 @@ type slot struct {
 	wrapper                      []string
 
 	process    *process
+	meter      meter
 	cpuSeconds float64
 	// epoch is that of the last run that any of its processes was started in.
 	epoch uint32

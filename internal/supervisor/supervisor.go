@@ -5,17 +5,18 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/bus"
 	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/proc"
@@ -44,9 +45,13 @@ type Config struct {
 	// Parent is the socket to the process that the user started.
 	Parent *os.File
 
-	// Log takes the supervisor's messages, and Console what the devices print.
-	Log     *slog.Logger
-	Console io.Writer
+	Log *logs.Hub
+	// Tracer, unless nil, gets a trace for each timeframe.
+	Tracer trace.Tracer
+	// Attach is called before any device starts, and must not wait for the node. An error refuses the workflow.
+	Attach func(*Node) error
+	// Started is called at the start of each run.
+	Started func(*port.Run)
 	// Progress is called several times a second during a run.
 	Progress func(*Status)
 	// Recover tidies the files of a dead device.
@@ -90,8 +95,20 @@ type supervisor struct {
 	signals     signals
 	terminating bool
 
+	// runNumber is that of the run under way, for the goroutines that read the devices' output.
+	runNumber atomic.Uint32
+
+	// now is the time of the event in hand, since began.
+	now   time.Duration
+	began time.Time
+	// timeline is a ring of the latest calls, of which there have been spans.
+	timeline  [keptSpans]Span
+	spans     int
+	followers []*follower
+
 	report Report
-	began  time.Time
+	// earlier has each device's counts from before the last reset.
+	earlier []scheduler.Stats
 	// problems counts the damaged and failed timeframes that were due for the log.
 	problems int
 	// snapshot is the report as the parent last got it.
@@ -105,7 +122,8 @@ const beatPeriod = 200 * time.Millisecond
 func Run(config Config) *Report {
 	s := &supervisor{
 		Config: config, state: Idle, began: time.Now(), lastBeat: time.Now(), report: NewReport(config.Totals),
-		byPID: map[int]*process{}, byLink: map[int]*process{},
+		earlier: make([]scheduler.Stats, len(config.Plan.Devices)),
+		byPID:   map[int]*process{}, byLink: map[int]*process{},
 		posted: make(chan func(), 64), children: make(chan os.Signal, 1), beat: time.NewTicker(beatPeriod), over: make(chan struct{}),
 	}
 	s.report.Workflow = config.Plan.Name
@@ -114,8 +132,10 @@ func Run(config Config) *Report {
 	}
 	if err := s.open(); err != nil {
 		s.report.Refuse(err)
+		close(s.over)
 		return &s.report
 	}
+	s.logOptions()
 	if s.configure() == nil {
 		if s.Controlled {
 			s.obey()
@@ -152,7 +172,11 @@ func (s *supervisor) open() (err error) {
 	if s.bus, err = bus.Start(); err != nil {
 		return err
 	}
-	s.control, err = control.Listen(s.Session, s.handleRequest)
+	node := &Node{s: s}
+	if err := s.Attach(node); err != nil {
+		return err
+	}
+	s.control, err = control.Listen(s.Session, node.Command)
 	return err
 }
 
@@ -167,10 +191,11 @@ func (s *supervisor) close() {
 	}
 	s.control.Close()
 	s.answerLastTransitions()
+	s.report.Devices = s.deviceReports()
+	s.report.conclude(time.Since(s.began), proc.CPUSeconds())
 	close(s.over)
 	s.control.Wait()
 	s.bus.Close()
-	s.report.conclude(time.Since(s.began), proc.CPUSeconds())
 }
 
 // post has the supervisor's goroutine do some work, and reports whether it still takes any.
@@ -207,14 +232,18 @@ func (s *supervisor) handleEvents(done func() bool, timeout time.Duration) error
 	for s.carryOut(); !done(); s.carryOut() {
 		select {
 		case message := <-s.bus.Incoming:
+			s.readClock()
 			s.receive(message)
 		case work := <-s.posted:
+			s.readClock()
 			work()
 		case <-s.children:
+			s.readClock()
 			s.reap()
 		case err := <-s.bus.Broken:
 			s.fail(&Failure{Message: "the node's NATS bus failed: " + err.Error()})
 		case <-s.beat.C:
+			s.readClock()
 			s.onBeat()
 		case <-expired:
 			return errTimeout
@@ -223,16 +252,27 @@ func (s *supervisor) handleEvents(done func() bool, timeout time.Duration) error
 	return nil
 }
 
+func (s *supervisor) readClock() {
+	if s.now = time.Since(s.began); s.scheduler != nil {
+		s.scheduler.SetTime(s.now)
+	}
+}
+
 // carryOut does what the scheduler has decided.
 func (s *supervisor) carryOut() {
 	if s.scheduler == nil {
 		return
 	}
+	var loans []scheduler.Loan
 	for _, command := range s.scheduler.Commands() {
 		switch command := command.(type) {
+		case scheduler.Loan:
+			loans = append(loans, command) // returning one is an event
 		case scheduler.Call:
+			s.beginCall(s.slots[command.Worker], command)
 			s.assign(s.slots[command.Worker].process, &wire.Down{Call: command.Call})
 		case scheduler.Grant:
+			s.slots[command.Worker].meter.enter(working, s.now)
 			s.assign(s.slots[command.Worker].process, &wire.Down{Grant: command.Grant})
 		case scheduler.Punch:
 			s.punch(command)
@@ -241,6 +281,12 @@ func (s *supervisor) carryOut() {
 		case scheduler.OutOfMemory:
 			s.failForMemory(command)
 		}
+	}
+	for _, loan := range loans {
+		s.lend(loan)
+	}
+	if loans != nil {
+		s.carryOut()
 	}
 }
 
@@ -253,6 +299,9 @@ func (s *supervisor) onBeat() {
 				p.since, p.called = p.since.Add(gap), p.called.Add(gap)
 			}
 		}
+	}
+	for _, slot := range s.slots {
+		slot.meter.beat(s.now, now.Sub(s.lastBeat))
 	}
 	s.lastBeat = now
 	if s.report.Failure != nil {

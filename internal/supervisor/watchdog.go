@@ -28,9 +28,9 @@ func (s *supervisor) watch(now time.Time) {
 		case s.Watchdog == 0 || p.waitReason != "":
 		case !p.warned && silent > s.Watchdog/warningPart:
 			p.warned = true
-			s.Log.Warn(fmt.Sprintf("%s has made no progress for %s (%s)%s", slot.name, silent.Round(100*time.Millisecond), s.inHand(p), frozenHint(p)))
+			s.warn(slot, fmt.Sprintf("%s has made no progress for %s (%s)%s", slot.name, silent.Round(100*time.Millisecond), s.inHand(p), frozenHint(p)))
 			for _, line := range s.whoWaits() {
-				s.Log.Warn("  " + line)
+				s.warn(slot, "  "+line)
 			}
 			if p.ordered != joining {
 				s.send(p, &wire.Down{Stacks: true})

@@ -3,9 +3,10 @@ package systemtest
 import (
 	"context"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -102,9 +103,7 @@ func partsChain(b *testing.B, more ...string) string {
 // cpuOf is the processor time that the processes have used.
 func cpuOf(pids []int) (total time.Duration) {
 	for _, pid := range pids {
-		var used unix.Timespec
-		_ = unix.ClockGettime(int32(^pid<<3|2), &used) // what clock_getcpuclockid gives
-		total += time.Duration(used.Nano())
+		total += proc.CPUTime(pid)
 	}
 	return total
 }
@@ -122,9 +121,19 @@ func microseconds(d time.Duration) float64 { return d.Seconds() * 1e6 }
 
 func BenchmarkHop(b *testing.B) {
 	const timeframes = 10000
-	for name, window := range map[string]int{"saturated": 0, "one-in-flight": 1} {
+	for _, name := range []string{"saturated", "one-in-flight", "observed"} {
 		b.Run(name, func(b *testing.B) {
-			job := startControlled(b, partsChain(b), fmt.Sprint("source.count=", timeframes), fmt.Sprint("--max-in-flight=", window))
+			args := []string{partsChain(b), "--controlled", fmt.Sprint("--set=source.count=", timeframes)}
+			var job *clitest.Job
+			switch name {
+			case "saturated":
+				job = start(b, args...)
+			case "one-in-flight":
+				job = start(b, append(args, "--max-in-flight=1")...)
+			case "observed":
+				job = startObserved(b, program, args...)
+			}
+			job.AwaitState(supervisor.Ready)
 			_, _, status := timeRun(job) // gets the pool its pages
 			var cpu time.Duration
 			latency := -status.Totals["median latency"]
@@ -136,6 +145,48 @@ func BenchmarkHop(b *testing.B) {
 			b.ReportMetric(microseconds(time.Duration(latency+status.Totals["median latency"]))/float64(b.N*hops), "latency-us/hop")
 		})
 	}
+}
+
+// startObserved starts a job that exports metrics each second, traces 1 %, and is asked what an open console asks.
+func startObserved(b *testing.B, program string, args ...string) *clitest.Job {
+	_, url := startReceiver(b, "http/protobuf")
+	job := clitest.Start(b, withEnvironment(b, program, "OTEL_EXPORTER_OTLP_ENDPOINT="+url, "OTEL_METRIC_EXPORT_INTERVAL=1000",
+		"OTEL_TRACES_SAMPLER=traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01"), append(args, "--listen=:0")...)
+	address, token := consoleOf(job)
+	key := logIn(address, token)
+	ask := time.NewTicker(time.Second)
+	var asking sync.WaitGroup
+	b.Cleanup(asking.Wait)
+	asking.Go(func() {
+		for ; b.Context().Err() == nil; <-ask.C {
+			for _, path := range []string{"/api/state", "/api/details", "/api/plots?view=Clusters&choice=sector+0,+row+30", "/metrics"} {
+				request("GET", address+path, "Authorization", key)
+			}
+		}
+	})
+	return job
+}
+
+// BenchmarkObservedClusters compares the processor time of tpc-clusters with and without all telemetry, in turns.
+func BenchmarkObservedClusters(b *testing.B) {
+	driftline, dir := clitest.Driftline(b), b.TempDir()
+	must(exec.Command(driftline, "simulate", "--preset=pbpb", "--no-truth", "--output", dir).Output())
+	words := func() []string {
+		return []string{"tpc-clusters", "--controlled", "--input", dir, "--pad-map", filepath.Join(dir, "pad-map"), "--loop=8", "--output", b.TempDir()}
+	}
+	plain, observed := clitest.Start(b, driftline, words()...), startObserved(b, driftline, words()...)
+	for _, job := range []*clitest.Job{plain, observed} {
+		job.AwaitState(supervisor.Ready)
+		timeRun(job)
+	}
+	var ratios []float64
+	for b.Loop() {
+		_, less, _ := timeRun(plain)
+		_, more, _ := timeRun(observed)
+		ratios = append(ratios, more.Seconds()/less.Seconds())
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(100*(ratios[len(ratios)/2]-1), "%-more-cpu")
 }
 
 // BenchmarkHungMonitor compares the rates of two chains, of which one has a hung monitor.
@@ -197,14 +248,10 @@ func BenchmarkStopThenStart(b *testing.B) {
 // BenchmarkLargeNode starts 400 devices, and looks at them while they are idle after some work.
 func BenchmarkLargeNode(b *testing.B) {
 	const devices, idleTime = 400, 10 * time.Second
-	list := []string{theSource + ", options: {count: 100, idle: true}"}
-	for i := 1; i < devices; i++ {
-		list = append(list, stageBetween("stage"+strconv.Itoa(i), strings.Replace("S"+strconv.Itoa(i/4), "S0", "A", 1), "S"+strconv.Itoa(i)))
-	}
-	path := workflow(b, list...)
+	path := tree(b, devices)
 	for b.Loop() {
 		began := time.Now()
-		job := start(b, path)
+		job := start(b, path, "source.count=100", "source.idle=true")
 		pids := pidsOf(job.AwaitState(supervisor.Running))
 		b.ReportMetric(time.Since(began).Seconds(), "s-to-running")
 		job.Await("the work", func(s *supervisor.Status) bool { return s.Timeframes.Completed == 100 })
@@ -212,12 +259,12 @@ func BenchmarkLargeNode(b *testing.B) {
 		before := cpuOf(pids)
 		time.Sleep(idleTime)
 		b.ReportMetric((cpuOf(pids)-before).Seconds()*1e3/idleTime.Seconds()/devices, "idle-cpu-ms/s/device")
-		most := 0
+		var most int64
 		for _, pid := range pids[1:] {
-			most = max(most, privateBytes(pid))
+			most = max(most, proc.PrivateBytes(pid))
 		}
 		b.ReportMetric(float64(most)/(1<<20), "private-MiB/device")
-		b.ReportMetric(float64(privateBytes(pids[0]))/(1<<20), "supervisor-MiB")
+		b.ReportMetric(float64(proc.PrivateBytes(pids[0]))/(1<<20), "supervisor-MiB")
 		job.Ctl(verb("terminate"))
 		job.Wait(0)
 	}

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime"
 	"slices"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/app"
@@ -26,7 +29,9 @@ var testModule = app.Module{Devices: []dpl.Definition{
 	dpl.Define[seeker]("seeker", "Looks one up itself."),
 	dpl.Define[partsSource]("parts-source", "Makes timeframes of many parts."),
 	dpl.Define[partsStage]("parts-stage", "Makes new parts for old."),
-}}
+}, Views: []app.View{app.NewView("Words", "TST/B", func(p *payload) []app.Plot {
+	return []app.Plot{{Title: "the first words", Marks: "bars", X: []float32{0, 1}, Y: []float32{float32(p.Words[0]), float32(math.NaN())}}}
+})}}
 
 // payload has every word equal to the stamp of its timeframe.
 type payload struct {
@@ -136,7 +141,10 @@ type sink struct {
 	last  uint32
 }
 
-func (s *sink) Process(_ context.Context, tf *dpl.Timeframe) error {
+func (s *sink) Process(ctx context.Context, tf *dpl.Timeframe) error {
+	if trace.SpanContextFromContext(ctx).IsSampled() {
+		tf.Count("traced", 1)
+	}
 	if tf.Counter <= s.last || tf.Counter != tf.Number {
 		return fmt.Errorf("counter %d came as number %d, after %d", tf.Counter, tf.Number, s.last)
 	}
@@ -202,6 +210,7 @@ type Conduct struct {
 	When   string        `option:"when" default:"process" help:"The step in which it does."`
 	At     uint32        `option:"at" default:"5" help:"The counter at which it does."`
 	Gate   string        `option:"gate" help:"The file for which the faults gate and progress wait."`
+	Say    string        `option:"say" help:"What it logs at that counter."`
 	Census bool          `option:"census" help:"Print the goroutines and the heap at the end of each run."`
 }
 
@@ -221,6 +230,9 @@ func (c *Conduct) work(tf *dpl.Timeframe) error {
 	time.Sleep(c.Delay + rand.N(c.Jitter+1))
 	if tf.Counter != c.At {
 		return nil
+	}
+	if c.Say != "" {
+		slog.Warn(c.Say, "counter", tf.Counter)
 	}
 	return c.commit("process", tf)
 }

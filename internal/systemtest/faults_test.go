@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
@@ -18,12 +19,19 @@ import (
 	"github.com/driftline-dpl/driftline/internal/worker"
 )
 
-const lastWords = "these are my last words"
+const (
+	lastWords  = "these are my last words"
+	floodLines = 100_000
+)
 
 // commit has the planned fault happen if this is its step.
 func (c *Conduct) commit(step string, tf *dpl.Timeframe) error {
 	if c.Fault == "" || c.When != step {
 		return nil
+	}
+	if c.Fault == "flood" {
+		_, err := fmt.Print(strings.Repeat("blah\n", floodLines))
+		return err
 	}
 	fmt.Println(lastWords)
 	switch c.Fault {

@@ -24,7 +24,7 @@ func TestEachTimeframeReachesTheSinkOnce(t *testing.T) {
 	equal(t, "timeframes", result.Timeframes, allCompleted(10000))
 	equal(t, "arrivals", result.Totals["TST/B"], 10000)
 	equal(t, "sporadic arrivals", result.Totals["TST/RARE"], 1000)
-	if regexp.MustCompile(`(?i)warn|error|\[`).MatchString(result.Output) {
+	if regexp.MustCompile(`(?i)warn|error`).MatchString(result.Output) {
 		t.Errorf("a healthy run printed:\n%s", result.Output)
 	}
 }

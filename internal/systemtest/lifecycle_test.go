@@ -37,12 +37,6 @@ func descriptorsOf(pids []int) (n int) {
 	return n
 }
 
-// privateBytes is the memory that a process shares with nobody, and that is not the pool's.
-func privateBytes(pid int) int {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
-	return must(strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]))) << 10
-}
-
 func TestManyRunsNeitherMixNorGrow(t *testing.T) {
 	t.Parallel()
 	runs := *cycles
@@ -54,12 +48,13 @@ func TestManyRunsNeitherMixNorGrow(t *testing.T) {
 		"stage.jitter=200us", "tally.period=1ms", "sink.census=true")
 	pids := pidsOf(job.Ctl(verb("status")))
 	var early *supervisor.Status
-	var descriptors, private int
+	var descriptors int
+	var private int64
 	for run := 1; run <= runs; run++ {
 		job.Ctl(verb("start"))
 		awaitAdmitted(job, run%4)
 		if status := job.Ctl(verb("stop")); run == runs/2 {
-			early, descriptors, private = status, descriptorsOf(pids[1:]), privateBytes(pids[0])
+			early, descriptors, private = status, descriptorsOf(pids[1:]), proc.PrivateBytes(pids[0])
 		}
 	}
 	late := job.Ctl(verb("status"))
@@ -67,7 +62,7 @@ func TestManyRunsNeitherMixNorGrow(t *testing.T) {
 		t.Errorf("the processes %v became %v", pids, pidsOf(late))
 	}
 	equal(t, "the devices' descriptors", descriptorsOf(pids[1:]), descriptors)
-	if now := privateBytes(pids[0]); descriptorsOf(pids[:1]) > 40 || now > private*3/2 || late.PoolBytes > 2*early.PoolBytes {
+	if now := proc.PrivateBytes(pids[0]); descriptorsOf(pids[:1]) > 40 || now > private*3/2 || late.PoolBytes > 2*early.PoolBytes {
 		t.Errorf("the supervisor has %d descriptors, and grew from %d to %d bytes; the pool from %d to %d", descriptorsOf(pids[:1]), private, now, early.PoolBytes, late.PoolBytes)
 	}
 	job.Ctl(verb("terminate"))

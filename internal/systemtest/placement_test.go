@@ -88,7 +88,7 @@ func TestSeverityChangesWhileRunning(t *testing.T) {
 	t.Parallel()
 	job := start(t, chain(t, stageBetween("quiet", "A", "C")), "source.delay=5ms")
 	awaitAdmitted(job, 3)
-	equal(t, "the output so far", job.Output(), "")
+	equal(t, "debug messages so far", strings.Count(job.Output(), "debug"), 0)
 	_, err := job.Try(control.Request{Verb: "severity", Severity: "debug", Device: "stag"})
 	clitest.Contains(t, fmt.Sprint(err), "stage")
 	job.Ctl(control.Request{Verb: "severity", Severity: "debug", Device: "stage"})

@@ -32,8 +32,9 @@ type Down struct {
 	Sync     bool        `cbor:"8,keyasint,omitempty"`
 	Severity *slog.Level `cbor:"9,keyasint,omitempty"`
 	// Stacks asks for the stacks of all goroutines on standard error.
-	Stacks bool `cbor:"10,keyasint,omitempty"`
-	Exit   bool `cbor:"11,keyasint,omitempty"`
+	Stacks  bool          `cbor:"10,keyasint,omitempty"`
+	Exit    bool          `cbor:"11,keyasint,omitempty"`
+	Profile *ProfileOrder `cbor:"12,keyasint,omitempty"`
 	// Unpin asks a device that pins to give up a range that is about to lose its pages.
 	Unpin *Range `cbor:"20,keyasint,omitempty"`
 }
@@ -54,7 +55,8 @@ type Up struct {
 	// Error ends the device, which then waits to be killed.
 	Error string `cbor:"9,keyasint,omitempty"`
 	// Signal names a request to terminate that the process received.
-	Signal string `cbor:"10,keyasint,omitempty"`
+	Signal  string   `cbor:"10,keyasint,omitempty"`
+	Profile *Profile `cbor:"11,keyasint,omitempty"`
 	// Pins says that the device will register pages of the pool with a GPU. Unpinned answers Unpin.
 	Pins     bool `cbor:"20,keyasint,omitempty"`
 	Unpinned bool `cbor:"21,keyasint,omitempty"`
@@ -94,6 +96,27 @@ type Call struct {
 	Inputs   []Input
 	// Leases are a guess at the memory that the outputs will need.
 	Leases []Lease
+	// Trace is the call's span, if its timeframe is traced.
+	Trace *Trace
+}
+
+// Trace identifies a span of OpenTelemetry.
+type Trace struct {
+	_     struct{} `cbor:",toarray"`
+	Trace [16]byte
+	Span  [8]byte
+}
+
+// ProfileOrder asks for one of Go's profiles. That of the CPU takes the Duration.
+type ProfileOrder struct {
+	Kind     string
+	Duration time.Duration
+}
+
+// Profile answers a ProfileOrder, in pprof's format.
+type Profile struct {
+	Data  []byte
+	Error string
 }
 
 // Value is what the buffers of a port do not say about themselves.

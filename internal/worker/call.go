@@ -1,11 +1,14 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/wire"
@@ -36,8 +39,14 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 		h.buffers[lease.Buffer].lease = lease
 	}
 	call := &port.Call{Occasion: message.Occasion, Number: message.Number, Identity: message.Identity, Inputs: w.inputsOf(message.Inputs), Host: h}
-	slog.DebugContext(ctx, "call", "timeframe", call.Number)
+	if t := message.Trace; t != nil {
+		ctx = trace.ContextWithRemoteSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{TraceID: t.Trace, SpanID: t.Span, TraceFlags: trace.FlagsSampled}))
+	}
+	w.origin.Run.Store(cmp.Or(w.run, call.Identity.Run))
+	w.origin.Timeframe.Store(call.Number)
+	slog.DebugContext(ctx, "called")
 	err := w.device.Handle(ctx, call)
+	w.origin.Timeframe.Store(0)
 	if err == nil {
 		err = h.broken
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/bus"
 	"github.com/driftline-dpl/driftline/internal/conditions"
+	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/wire"
@@ -42,6 +43,7 @@ type worker struct {
 	// epoch is that of the run last started.
 	epoch    atomic.Uint32
 	severity slog.LevelVar
+	origin   logs.Origin
 	// stopping is closed by stop. Both are replaced for each run, before its Start is ordered.
 	stopping chan struct{}
 	stop     func()
@@ -52,6 +54,7 @@ type worker struct {
 	conditions *conditions.Resolver
 	// memory is the size of the pool in this run.
 	memory int64
+	run    uint32
 	view   *pool.View
 	// unpin is set if the device pins pages.
 	unpin atomic.Pointer[func(*wire.Range)]
@@ -69,7 +72,7 @@ type worker struct {
 func Run(link int, definitions []port.Definition) error {
 	w := &worker{definitions: definitions, orders: make(chan *wire.Down, 8), grants: make(chan *wire.Grant, 8), syncDue: time.NewTimer(0)}
 	w.syncDue.Stop()
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &w.severity})))
+	slog.SetDefault(w.origin.Logger(os.Stderr, &w.severity))
 	unix.CloseOnExec(poolFD)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
@@ -125,6 +128,8 @@ func (w *worker) receive(message *wire.Down) {
 		w.stop()
 	case message.Severity != nil:
 		w.severity.Set(*message.Severity)
+	case message.Profile != nil:
+		go w.sendProfile(message.Profile)
 	case message.Stacks:
 		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2) // nobody to tell if that fails
 	default:
@@ -144,7 +149,8 @@ func (w *worker) serve(ctx context.Context) (err error) {
 			case order.Configure != nil:
 				err = w.acknowledge(w.configure(ctx, order.Configure))
 			case order.Start != nil:
-				w.memory = order.Start.Memory
+				w.memory, w.run = order.Start.Memory, order.Start.Number
+				w.origin.Run.Store(w.run)
 				w.conditions.Forget()
 				err = w.acknowledge(w.device.Start(ctx, order.Start))
 			case order.Sync:

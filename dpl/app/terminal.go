@@ -1,10 +1,8 @@
 package app
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -21,72 +19,56 @@ import (
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
 
-// console shows messages and progress: a line that is redrawn on a terminal, plain lines elsewhere.
-type console struct {
+// terminal shows messages and progress: a line that is redrawn on a terminal, plain lines elsewhere.
+type terminal struct {
 	io.Writer
-	terminal *mpb.Progress
-	bar      *mpb.Bar
-	line     atomic.Value
-	// lastShown is the time of the last plain line.
+	redrawn *mpb.Progress
+	bar     *mpb.Bar
+	line    atomic.Value
+	// logLine takes the plain lines, of which the last was at lastShown.
+	logLine   func(string)
 	lastShown time.Time
 }
 
 const plainProgressPeriod = 10 * time.Second
 
-func newConsole(out *os.File) *console {
-	c := &console{Writer: out, lastShown: time.Now()}
-	if term.IsTerminal(int(out.Fd())) {
-		c.line.Store("ready")
-		c.terminal = mpb.New(mpb.WithOutput(out), mpb.WithWidth(1))
-		c.bar = c.terminal.New(0, mpb.SpinnerStyle(), mpb.BarRemoveOnComplete(),
-			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return c.line.Load().(string) })))
-		c.Writer = c.terminal
+func newTerminal(out *os.File, mayRedraw bool, logLine func(string)) *terminal {
+	t := &terminal{Writer: out, logLine: logLine, lastShown: time.Now()}
+	if mayRedraw && term.IsTerminal(int(out.Fd())) {
+		t.line.Store("ready")
+		t.redrawn = mpb.New(mpb.WithOutput(out), mpb.WithWidth(1))
+		t.bar = t.redrawn.New(0, mpb.SpinnerStyle(), mpb.BarRemoveOnComplete(),
+			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return t.line.Load().(string) })))
+		t.Writer = t.redrawn
 	}
-	return c
+	return t
 }
 
-func (c *console) showProgress(status *supervisor.Status) {
+func (t *terminal) showProgress(status *supervisor.Status) {
 	switch {
-	case c.terminal != nil:
-		c.line.Store(progressLine(status))
-	case time.Since(c.lastShown) >= plainProgressPeriod && !status.Drained:
-		c.lastShown = time.Now()
-		fmt.Fprintln(c, progressLine(status))
+	case t.redrawn != nil:
+		t.line.Store(progressLine(status))
+	case time.Since(t.lastShown) >= plainProgressPeriod && !status.Drained:
+		t.lastShown = time.Now()
+		t.logLine(progressLine(status))
 	}
 }
 
 func progressLine(status *supervisor.Status) string {
 	counts := status.Timeframes
 	line := fmt.Sprintf("%d timeframes processed, %d in flight, %d stored, pool %s",
-		counts.Admitted-status.InFlight, status.InFlight, counts.Completed+counts.Damaged, pool.Text(status.PoolBytes))
+		status.Processed(), status.InFlight, counts.Completed+counts.Damaged, pool.Text(status.PoolBytes))
 	if status.Bottleneck != "" {
 		line += ", slowest " + status.Bottleneck
 	}
 	return line
 }
 
-func (c *console) close() {
-	if c.terminal != nil {
-		c.bar.Abort(true)
-		c.terminal.Wait()
+func (t *terminal) close() {
+	if t.redrawn != nil {
+		t.bar.Abort(true)
+		t.redrawn.Wait()
 	}
-}
-
-func (c *console) logger() *slog.Logger { return slog.New(sentences{c}) }
-
-// sentences prints the supervisor's messages, which have no attributes, as they are.
-type sentences struct{ out io.Writer }
-
-func (sentences) Enabled(context.Context, slog.Level) bool { return true }
-func (h sentences) WithAttrs([]slog.Attr) slog.Handler     { return h }
-func (h sentences) WithGroup(string) slog.Handler          { return h }
-
-func (h sentences) Handle(_ context.Context, record slog.Record) error {
-	if record.Level >= slog.LevelWarn {
-		record.Message = "warning: " + record.Message
-	}
-	_, err := fmt.Fprintln(h.out, record.Message)
-	return err
 }
 
 func countsLine(counts supervisor.Timeframes) string {
