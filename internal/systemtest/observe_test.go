@@ -65,7 +65,7 @@ func TestTheLogGoesToInfoLogger(t *testing.T) {
 	defer func() { _ = daemon.Close() }()
 	job := startControlled(t, words...)
 	job.Ctl(control.Request{Verb: "start", Run: 31, Properties: map[string]string{"environment_id": "2abc"}})
-	job.AwaitOutput("a #1")
+	job.AwaitOutput("warning: a #1")
 	job.Ctl(verb("terminate"))
 	var warnings []string
 	for lines := bufio.NewScanner(must(daemon.Accept())); lines.Scan(); {
