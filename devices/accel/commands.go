@@ -222,7 +222,7 @@ func (c *tuneCommand) tune(ctx context.Context, device *gpu.Device, stage gpu.St
 
 type compileCommand struct {
 	Arch      string    `required:"" help:"The GPU's architecture, such as gfx906 or sm_90."`
-	Output    string    `placeholder:"FILE" help:"Also write the code to this file. With several stages, each one's name goes before the extension."`
+	Output    string    `placeholder:"FILE" help:"Also write the first stage's code to this file, and each other's beside it, with its name before the extension."`
 	Overwrite bool      `help:"Replace that file."`
 	Selection selection `embed:""`
 }
@@ -232,9 +232,9 @@ func (c *compileCommand) Run() error {
 		if !regexp.MustCompile(`^(gfx[0-9a-f]{3,4}|sm_[0-9]{2,3})$`).MatchString(c.Arch) {
 			return usage("--arch is %q; give one architecture, such as gfx906 or sm_90", c.Arch)
 		}
-		for _, stage := range stages {
+		for i, stage := range stages {
 			path := c.Output
-			if extension := filepath.Ext(path); path != "" && len(stages) > 1 {
+			if extension := filepath.Ext(path); path != "" && i > 0 {
 				path = strings.TrimSuffix(path, extension) + "." + stage.Program.Name() + extension
 			}
 			if err := c.compile(ctx, stage, path); err != nil {
@@ -255,7 +255,7 @@ func (c *compileCommand) compile(ctx context.Context, stage gpu.Stage, path stri
 	}
 	code, err := stage.Compile(ctx, c.Arch, variant, c.Selection.config())
 	if err == nil && path != "" {
-		err = renameio.WriteFile(path, code, 0o666)
+		err = cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), renameio.WriteFile(path, code, 0o666))
 	}
 	if err == nil {
 		fmt.Printf("%s, variant %s, for %s: %s in %s\n", stage.Program.Name(), variant.Name, c.Arch, humanize.IBytes(uint64(len(code))), cmp.Or(path, "the cache"))

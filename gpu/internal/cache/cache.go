@@ -89,7 +89,7 @@ func (e Entry) locked(ctx context.Context, work func(scratch string) error) erro
 	if err := os.MkdirAll(filepath.Dir(e.path), 0o700); err != nil {
 		return unusable(err)
 	}
-	lock := flock.New(e.path+".lock", flock.SetFlag(os.O_CREATE|os.O_RDWR)) // NFS needs write access
+	lock := flock.New(e.path+".lock", flock.SetPermissions(0o666), flock.SetFlag(os.O_CREATE|os.O_RDWR)) // NFS needs write access
 	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); ctx.Err() != nil {
 		return errors.Join(ctx.Err(), lock.Close())
 	} else if err != nil {

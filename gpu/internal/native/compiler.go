@@ -42,7 +42,7 @@ func OpenCompiler(choice Choice) (*Compiler, error) {
 		if choice.RuntimeMajor != 0 { // a driver loads no code of a later release
 			names = names[min(max(0, 13-choice.RuntimeMajor), 2):]
 		}
-		lib, err = load(names, searchPath("CUDA_PATH", "/usr/local/cuda", "lib64")...)
+		lib, err = load(names, searchPath("CUDA_PATH", "/usr/local/cuda/lib64")...)
 	case choice.RuntimeFile != "":
 		// hipRTC is part of the runtime up to ROCm 6, and later releases of 5 also have it beside.
 		if lib, err = loadNamed(filepath.Join(filepath.Dir(choice.RuntimeFile), fmt.Sprint("libhiprtc.so.", choice.RuntimeMajor))); err != nil && choice.RuntimeMajor < 7 {

@@ -63,7 +63,7 @@ func load(names []string, folders ...string) (library, error) {
 	}
 	name, _, _ := strings.Cut(names[0], ".")
 	folders[slices.Index(folders, loaderPath)] = "the loader's path"
-	return library{}, fmt.Errorf("%s is %w (not in %s)", name, ErrNotInstalled, strings.Join(folders, " or "))
+	return library{}, fmt.Errorf("%s is %w (searched %s)", name, ErrNotInstalled, strings.Join(folders, ", "))
 }
 
 // loadNamed loads a library that the user chose.
@@ -79,12 +79,12 @@ func loadNamed(path string) (library, error) {
 // loaderPath stands for the folders that the system's loader searches.
 const loaderPath = ""
 
-// searchPath begins with the toolkit that the variable names, and ends with the usual one.
-func searchPath(variable, usual, lib string) (folders []string) {
+// searchPath begins with the toolkit that the variable names, and ends with the usual folder.
+func searchPath(variable, usual string) (folders []string) {
 	if root := os.Getenv(variable); root != "" {
-		folders = append(folders, filepath.Join(root, lib))
+		folders = append(folders, filepath.Join(root, "lib"), filepath.Join(root, "lib64"))
 	}
-	return append(folders, loaderPath, filepath.Join(usual, lib))
+	return append(folders, loaderPath, usual)
 }
 
 // bind fills the Func fields of a struct. A field's tag for the back end has its names, the preferred first.

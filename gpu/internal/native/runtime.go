@@ -100,7 +100,7 @@ const (
 
 var hipRuntimes = []string{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}
 
-func rocmFolders() []string { return searchPath("ROCM_PATH", "/opt/rocm", "lib") }
+func rocmFolders() []string { return searchPath("ROCM_PATH", "/opt/rocm/lib") }
 
 // OpenRuntime loads the back end's library: the given file, or else the installed one.
 func OpenRuntime(backend Backend, path string) (*Runtime, error) {
