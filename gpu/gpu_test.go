@@ -270,3 +270,11 @@ func TestEmbeddedCodeIsOnlyForItsSource(t *testing.T) {
 		t.Error("stale code is used")
 	}
 }
+
+// BenchmarkCall is what the binding and the watchdog add to each call.
+func BenchmarkCall(b *testing.B) {
+	device := gputest.New(b, gputest.Config{}).Open(b, gpu.HIP, gpu.Config{})
+	for b.Loop() {
+		must(b, device.Sync())
+	}
+}
