@@ -25,7 +25,7 @@ type Config struct {
 	Cache string
 	// Memory is the most GPU memory to take, in bytes; by default all that is free.
 	Memory int64
-	// Timeout is how long one call may wait for the GPU; by default a minute.
+	// Timeout is how long one call may wait for the GPU; by default 4 minutes.
 	Timeout time.Duration
 }
 
@@ -59,7 +59,7 @@ type Device struct {
 
 // Open opens a card that [List] returned.
 func Open(card Info, config Config) (*Device, error) {
-	config.Timeout = cmp.Or(config.Timeout, time.Minute)
+	config.Timeout = cmp.Or(config.Timeout, 4*time.Minute)
 	d := &Device{
 		Info: card, config: config, rt: card.runtime, selector: uintptr(card.Index),
 		releases: map[uintptr]native.Func{}, buffers: map[Ptr]int{}, streams: map[*Stream]bool{}, modules: map[*Module]bool{},

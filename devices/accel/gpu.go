@@ -87,7 +87,7 @@ func (g *GPU) Process(tf *dpl.Timeframe, onGPU, onCPU func() error) error {
 	broken := isBroken(err)
 	switch {
 	case isStall(err) || broken && !g.optional:
-		return dpl.Fatal(fmt.Errorf("timeframe %d: %w", tf.Number, err))
+		return dpl.Fatal(err)
 	case broken:
 		_ = g.Close() // it reports the same fault
 		slog.Warn("using the CPU from now on", "timeframe", tf.Number, "cause", err)
