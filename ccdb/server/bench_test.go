@@ -55,6 +55,9 @@ func BenchmarkLookup(b *testing.B) {
 		for _, kind := range []string{"in-order", "scattered", "by-run"} {
 			b.Run(fmt.Sprint(objects, "/", kind), func(b *testing.B) {
 				address := strings.TrimPrefix(start(b, Config{Dir: filled(b, objects, kind == "scattered")}), "http://")
+				first, err := http.Head("http://" + address + "/TPC/Calib/Gain/0") // BenchmarkOpen times this one
+				check(b, err)
+				check(b, first.Body.Close())
 				b.Run("HEAD", func(b *testing.B) {
 					b.SetParallelism(8)
 					b.RunParallel(func(pb *testing.PB) { askRaw(b, pb, address, 100*objects, kind) })

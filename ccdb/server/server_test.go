@@ -213,6 +213,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add("POST", "/a/b/1/9/k=v%20w/", "Content-Type", "multipart/form-data; boundary=b", "--b\r\n\r\nx\r\n--b--\r\n")
 	f.Add("GET", "/browse/a/.*/3/k=v", "Accept", "text/xml", "")
+	f.Add("POST", "/a/b/1/9/Created=1", "Content-Type", "multipart/form-data; boundary=b", "--b\r\n\r\nx\r\n--b--\r\n")
 	f.Add("PUT", "/a/b/1/5?k=", "If-Not-After", "9999999999999", "")
 	f.Add("GET", "/a/b/2/"+ccdb.NewID(), "Range", "bytes=0-", "")
 	s, err := Open(Config{Dir: f.TempDir(), Token: "t", Log: slog.New(slog.DiscardHandler)})
