@@ -29,7 +29,7 @@ const twoGroups = `name: test
 flags: {output: out, bz: -5}
 slurm: {partition: online}
 groups:
-  - {name: in, count: 2, workflow: link, flags: {input: ["a {index}/{count}", "{node}{replica}"], output: here}}
+  - {name: in, count: 2, workflow: link, flags: {input: ["a {index} {number}/{count}", "{node}{replica}"], output: here}}
   - name: work
     count: 3
     minimum: 0
@@ -47,7 +47,7 @@ func TestFarmGivesEachNodeItsArguments(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, want := range []string{
-		"--node=in-1|--nats=URL|--bz=-5|--input=a 1/2|--input=in-1{replica}|--output=here|--|link",
+		"--node=in-1|--nats=URL|--bz=-5|--input=a 1 2/2|--input=in-1{replica}|--output=here|--|link",
 		"--node=work-1|--nats=URL|--pipeline=fast:3|--set=fast.numa=1|--set=fast.numa=0|--set=fast.numa=1|--output=out|--bz=-5|--senders=in-0,in-1/2|--|link|fast",
 	} {
 		args, err := farm.RunArgs(&farm.Groups[i], 1, []string{"--nats=URL", "--untaken=x"}, farmCatalog{})

@@ -58,7 +58,7 @@ func (f *Farm) Digest(catalog Catalog) (string, error) {
 	return fmt.Sprintf("%.8x", hash.Sum(nil)), err
 }
 
-var placeholder = regexp.MustCompile(`\{(index|count|node|(?:count|nodes):[^{}]*)\}`)
+var placeholder = regexp.MustCompile(`\{(index|number|count|node|(?:count|nodes):[^{}]*)\}`)
 
 func (f *Farm) checkPlaceholders() error {
 	for _, group := range f.Groups {
@@ -86,6 +86,8 @@ func (f *Farm) Args(flags []Flag, group *Group, index int) (args []string) {
 		switch word {
 		case "index":
 			return strconv.Itoa(index)
+		case "number":
+			return strconv.Itoa(index + 1)
 		case "count":
 			return strconv.Itoa(of.Count)
 		case "node":
@@ -157,4 +159,41 @@ func Outline(request Request, catalog Catalog) (devices []Device, err error) {
 		devices = append(devices, d.Device)
 	}
 	return devices, nil
+}
+
+// CheckOrder refuses a group that is listed, and so stopped, before one that sends to it. It takes each
+// group's [Outline]. Devices that meet other nodes take the flag --farm, and those that meet each other
+// have the same option channel.
+func (f *Farm) CheckOrder(outlines [][]Device, catalog Catalog) error {
+	sent, awaited := map[string]bool{}, map[string]*Group{}
+	for i, devices := range outlines {
+		group := &f.Groups[i]
+		sends, receives := map[string]string{}, map[string]bool{}
+		for _, device := range slices.DeleteFunc(slices.Clone(devices), func(d Device) bool { return !d.Takes("farm") }) {
+			description, err := catalog.Describe(device.Executable, device.Type.Name, device.Options)
+			if err != nil {
+				return group.Errorf("device %s: %w", device.Name, err)
+			}
+			if channel := strings.Join(device.Options["channel"], ""); len(description.Inputs) == 0 {
+				receives[channel] = true
+			} else {
+				sends[channel] = device.Name
+			}
+		}
+		for channel, device := range sends {
+			if early := awaited[channel]; early != nil {
+				return group.Errorf("its %s sends to group %s, which would stop first: list the groups in the order in which data flow", device, early.Name)
+			}
+		}
+		for channel := range receives {
+			// Unlike devices have unlike default channels, so there one earlier sender has to do.
+			if awaited[channel] == nil && (channel != "" || !sent[channel]) {
+				awaited[channel] = group
+			}
+		}
+		for channel := range sends {
+			sent[channel] = true
+		}
+	}
+	return nil
 }

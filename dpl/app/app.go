@@ -149,7 +149,8 @@ func (p *program) dispatch() error {
 type commands struct {
 	Run      runCommand      `cmd:"" help:"Run a workflow."`
 	Ctl      ctlCommand      `cmd:"" help:"Command a running workflow."`
-	Topology topologyCommand `cmd:"" help:"Check or draw a workflow without running it."`
+	Topology topologyCommand `cmd:"" help:"Check or draw a workflow without running it, or export a farm."`
+	Farm     farmCommand     `cmd:"" help:"Run workflows on many nodes as one."`
 	Devices  devicesCommand  `cmd:"" help:"List the devices and built-in workflows, or show a device's options and ports."`
 	Inspect  inspectCommand  `cmd:"" help:"Show what is in a file."`
 }

@@ -31,14 +31,10 @@ type ctlCommand struct {
 	Profile   profileFlags `cmd:"" help:"Profile a device, for pprof."`
 	Console   struct{}     `cmd:"" help:"Print a new link to the console."`
 	Configure struct{}     `cmd:"" help:"Start and set up the devices again after a reset."`
-	Start     struct {
-		Number     uint32            `name:"run" placeholder:"N" help:"The run number. By default one more than the last."`
-		Property   map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"A property of the run, for all devices."`
-		Properties string            `placeholder:"FILE" help:"A JSON object of such properties."`
-	} `cmd:"" help:"Start a run."`
-	Stop      drainFlags `cmd:"" help:"Stop the run: finish the admitted timeframes and close the files."`
-	Reset     struct{}   `cmd:"" help:"End the devices' processes and free the pool."`
-	Terminate drainFlags `cmd:"" help:"Stop the run, if there is one, and exit."`
+	Start     startFlags   `cmd:"" help:"Start a run."`
+	Stop      drainFlags   `cmd:"" help:"Stop the run: finish the admitted timeframes and close the files."`
+	Reset     struct{}     `cmd:"" help:"End the devices' processes and free the pool."`
+	Terminate drainFlags   `cmd:"" help:"Stop the run, if there is one, and exit."`
 	Resize    struct {
 		Memory byteSize `arg:"" help:"The new bound on all buffers."`
 	} `cmd:"" help:"Change --memory between runs."`
@@ -46,6 +42,12 @@ type ctlCommand struct {
 		Level  string `arg:"" help:"debug, info, warn or error."`
 		Device string `arg:"" optional:"" help:"By default all devices."`
 	} `cmd:"" help:"Change what devices log."`
+}
+
+type startFlags struct {
+	Number     uint32            `name:"run" placeholder:"N" help:"The run number. By default one more than the last."`
+	Property   map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"A property of the run, for all devices."`
+	Properties string            `placeholder:"FILE" help:"A JSON object of such properties."`
 }
 
 type drainFlags struct {
@@ -58,7 +60,7 @@ func (c *ctlCommand) Run(parsed *kong.Context) error {
 		Memory: int64(c.Resize.Memory), Severity: c.Severity.Level, Device: c.Severity.Device,
 	}
 	var err error
-	if request.Properties, err = c.properties(); err != nil {
+	if request.Properties, err = c.Start.properties(); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
 	session, err := c.session()
@@ -83,9 +85,7 @@ func (c *ctlCommand) Run(parsed *kong.Context) error {
 	switch {
 	case status == nil:
 	case c.JSON:
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		err = errors.Join(err, encoder.Encode(status))
+		err = errors.Join(err, printJSON(status))
 	case request.Verb == "status":
 		err = errors.Join(err, printStatus(os.Stdout, status))
 	case err == nil:
@@ -94,20 +94,20 @@ func (c *ctlCommand) Run(parsed *kong.Context) error {
 	return err
 }
 
-func (c *ctlCommand) properties() (map[string]string, error) {
+func (c *startFlags) properties() (map[string]string, error) {
 	properties := map[string]string{}
-	if c.Start.Properties != "" {
-		file, err := os.Open(c.Start.Properties)
+	if c.Properties != "" {
+		file, err := os.Open(c.Properties)
 		if err != nil {
 			return nil, err
 		}
 		defer func() { _ = file.Close() }()
 		text := transform.NewReader(io.LimitReader(file, 8*control.MaxPropertyBytes), unicode.BOMOverride(transform.Nop))
 		if err := json.NewDecoder(text).Decode(&properties); err != nil {
-			return nil, fmt.Errorf("%s is not a JSON object of strings within the limit of %d bytes: %w", c.Start.Properties, control.MaxPropertyBytes, err)
+			return nil, fmt.Errorf("%s is not a JSON object of strings within the limit of %d bytes: %w", c.Properties, control.MaxPropertyBytes, err)
 		}
 	}
-	for key, value := range c.Start.Property {
+	for key, value := range c.Property {
 		if properties == nil { // the file said null
 			properties = map[string]string{}
 		}

@@ -65,14 +65,19 @@ func placeholder(option *port.Option) string {
 	return strings.ToUpper(option.Type)
 }
 
-func (f *workflowFlags) plan(catalog *catalog) (*topology.Plan, error) {
+func (f *workflowFlags) plan(catalog *catalog) (_ *topology.Plan, err error) {
+	request := f.request()
+	if request.Conditions, err = f.Conditions.sources(); err != nil {
+		return nil, err
+	}
+	return topology.Build(request, catalog)
+}
+
+// request is all that the flags ask for, but for conditions.
+func (f *workflowFlags) request() topology.Request {
 	request := topology.Request{
 		Workflows: f.Workflows, Flags: port.Values{}, Set: f.Set, ConfigKeyValues: f.ConfigKeyValues,
 		Pipeline: f.Pipeline, Save: f.Save, Threads: int(f.Threads), Severity: f.Severity,
-	}
-	var err error
-	if request.Conditions, err = f.Conditions.sources(); err != nil {
-		return nil, err
 	}
 	for field, value := range reflect.ValueOf(f.Bound[0]).Elem().Fields() {
 		if value.IsNil() {
@@ -84,12 +89,13 @@ func (f *workflowFlags) plan(catalog *catalog) (*topology.Plan, error) {
 			request.Flags[field.Tag.Get("name")] = []string{strconv.FormatBool(value.Elem().Bool())}
 		}
 	}
-	return topology.Build(request, catalog)
+	return request
 }
 
 type topologyCommand struct {
-	Check checkCommand `cmd:"" help:"Check a workflow's options and wiring."`
-	Graph graphCommand `cmd:"" help:"Print a workflow's graph."`
+	Check  checkCommand  `cmd:"" help:"Check a workflow's options and wiring."`
+	Graph  graphCommand  `cmd:"" help:"Print a workflow's graph."`
+	Export exportCommand `cmd:"" help:"Write each node's plan and the Slurm jobs of a farm file."`
 }
 
 type checkCommand struct {

@@ -42,9 +42,12 @@ type Request struct {
 	Kind       string            `json:"kind,omitempty"`
 }
 
-func (r *Request) check() error {
+func (r *Request) check() error { return CheckProperties(r.Properties) }
+
+// CheckProperties refuses those that are too large for a run.
+func CheckProperties(properties map[string]string) error {
 	size := 0
-	for key, value := range r.Properties {
+	for key, value := range properties {
 		size += len(key) + len(value) + 2
 	}
 	if size > MaxPropertyBytes {

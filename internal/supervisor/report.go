@@ -57,7 +57,9 @@ type Report struct {
 	Problems      []Problem `json:"problems,omitempty"`
 	BadInputs     []string  `json:"bad_inputs,omitempty"`
 	BadInputCount int       `json:"bad_input_count"`
-	Notes         []string  `json:"notes,omitempty"`
+	// OtherProblemCount counts the problems outside any timeframe.
+	OtherProblemCount int      `json:"other_problem_count,omitempty"`
+	Notes             []string `json:"notes,omitempty"`
 	// Conditions lists the first calibration objects that were used.
 	Conditions []port.Object `json:"conditions,omitempty"`
 	// StoppedEarly says that a run was stopped before its input ended.
@@ -69,6 +71,9 @@ type Report struct {
 	// PoolPeakBytes is the most that the pool's pages were seen to take.
 	PoolPeakBytes int64 `json:"pool_peak_bytes"`
 }
+
+// Faults counts the trouble that no timeframe's outcome shows: bad inputs, and problems outside any timeframe.
+func (r *Report) Faults() int { return r.BadInputCount + r.OtherProblemCount }
 
 // mostListed bounds each list of the report.
 const mostListed = 1000
@@ -91,6 +96,8 @@ func (r *Report) add(verdict *scheduler.Verdict) {
 	if verdict.Number > 0 {
 		r.Timeframes.Admitted++
 		*[...]*int{&r.Timeframes.Completed, &r.Timeframes.Damaged, &r.Timeframes.Failed}[verdict.Outcome]++
+	} else if verdict.Outcome != scheduler.Completed {
+		r.OtherProblemCount++
 	}
 	if verdict.Outcome != scheduler.Failed {
 		for name, n := range verdict.Counts {

@@ -24,6 +24,8 @@ type Status struct {
 	Timeframes Timeframes       `json:"timeframes"`
 	InFlight   int              `json:"in_flight"`
 	Totals     map[string]int64 `json:"totals"`
+	// Faults is [Report.Faults] so far.
+	Faults int `json:"faults,omitempty"`
 	// Bottleneck is the device that holds the others up. Reason says how, or else why the workflow failed.
 	Bottleneck string `json:"bottleneck,omitempty"`
 	Reason     string `json:"reason,omitempty"`
@@ -75,7 +77,7 @@ func (s *supervisor) timeframes() Timeframes {
 func (s *supervisor) overview() *Status {
 	status := &Status{
 		Workflow: s.Plan.Name, PID: os.Getpid(), State: s.state, Seconds: s.now.Seconds(), Timeframes: s.timeframes(),
-		Totals: maps.Clone(s.report.Totals), MemoryBytes: s.size.Memory,
+		Totals: maps.Clone(s.report.Totals), Faults: s.report.Faults(), MemoryBytes: s.size.Memory,
 	}
 	if s.scheduler != nil {
 		_, status.InFlight = s.scheduler.Unjudged()

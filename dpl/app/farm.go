@@ -1,0 +1,293 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sys/unix"
+
+	"github.com/driftline-dpl/driftline/internal/bytesize"
+	"github.com/driftline-dpl/driftline/internal/farm"
+	"github.com/driftline-dpl/driftline/internal/logs"
+	"github.com/driftline-dpl/driftline/internal/natsconn"
+	"github.com/driftline-dpl/driftline/internal/nodes"
+	"github.com/driftline-dpl/driftline/internal/pool"
+	"github.com/driftline-dpl/driftline/internal/suggest"
+)
+
+type farmCommand struct {
+	NATS natsconn.Options `embed:""`
+
+	Up       farmUpCommand     `cmd:"" help:"Bring a farm up, and stay as its controller."`
+	Status   farmStatusCommand `cmd:"" help:"Show the farm's state, and each node's memory and version."`
+	Set      farmSetCommand    `cmd:"" help:"Change the nodes' memory between runs."`
+	Start    farmStartCommand  `cmd:"" help:"Start a run on all nodes."`
+	Stop     farmStopCommand   `cmd:"" help:"Stop the run, group by group, and close all files."`
+	Down     farmDownCommand   `cmd:"" help:"Stop the run, if there is one, and end the farm."`
+	Node     nodeCommand       `cmd:"" help:"List nodes, move them between online and async, and mark them bad or good."`
+	Agent    agentCommand      `cmd:"" help:"Serve a farm as one of its nodes."`
+	ServeODC serveODCCommand   `cmd:"" name:"serve-odc" help:"Let a control system drive farms through ODC's gRPC service."`
+}
+
+// site is a connection to the NATS servers that a site's farms share.
+type site struct {
+	// ctx ends at the first signal. A second one ends the process.
+	ctx      context.Context
+	conn     *nats.Conn
+	register *nodes.Register
+}
+
+// visit connects, and gives the error of a command its exit status.
+func (c *farmCommand) visit(name string, command func(*site) error) error {
+	if err := c.NATS.Check(); err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	conn, err := c.NATS.Connect("driftline farm " + name)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	register, err := nodes.Open(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if err = command(&site{ctx, conn, register}); errors.As(err, new(farm.Refusal)) {
+		return WithStatus(StatusUsage, err)
+	}
+	return err
+}
+
+func (s *site) farm(name string) *farm.Farm {
+	return &farm.Farm{Name: name, Conn: s.conn, Register: s.register}
+}
+
+// farmChoice names the farm that a command is for.
+type farmChoice struct {
+	Farm string `placeholder:"NAME" help:"The farm, if several are up."`
+	JSON bool   `help:"Print the farm's status as JSON."`
+}
+
+// choose returns the farm that the user named, or else the only one that is up, or the only one.
+func (c *farmChoice) choose(s *site) (*farm.Farm, error) {
+	records, err := farm.Records(s.ctx, s.register)
+	if err != nil {
+		return nil, err
+	}
+	var all, up []string
+	for _, record := range records {
+		if all = append(all, record.Name); record.Up() {
+			up = append(up, record.Name)
+		}
+	}
+	switch {
+	case slices.Contains(all, c.Farm):
+		return s.farm(c.Farm), nil
+	case c.Farm != "":
+		err = fmt.Errorf("there is no farm %.80q%s", c.Farm, suggest.Hint(c.Farm, all))
+	case len(up) == 1:
+		return s.farm(up[0]), nil
+	case len(all) == 1:
+		return s.farm(all[0]), nil
+	case len(up) == 0:
+		err = errors.New("no farm is up: bring one up with farm up FILE")
+	default:
+		err = fmt.Errorf("several farms are up: give --farm with one of %s", strings.Join(slices.Sorted(slices.Values(up)), ", "))
+	}
+	return nil, WithStatus(StatusUsage, err)
+}
+
+// command carries out a command on the chosen farm, and shows the farm as it leaves it, also after a failure.
+func (c *farmChoice) command(parent *farmCommand, show func(io.Writer, *farm.Status), do func(context.Context, *farm.Farm) (*farm.View, error)) error {
+	return parent.visit("command", func(s *site) error {
+		chosen, err := c.choose(s)
+		if err != nil {
+			return err
+		}
+		view, err := do(s.ctx, chosen)
+		if view != nil && c.JSON {
+			return errors.Join(err, printJSON(view.Status()))
+		} else if view != nil {
+			show(os.Stdout, view.Status())
+		}
+		return err
+	})
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// farmTimeout bounds a transition.
+type farmTimeout struct {
+	Timeout time.Duration `default:"2m" help:"How long the nodes may take. Those that are late are given up."`
+}
+
+func (t *farmTimeout) Validate() error {
+	if t.Timeout <= 0 {
+		return errors.New("--timeout must be more than 0")
+	}
+	return nil
+}
+
+// bound returns a context for waiting on a transition, which outlasts the timeout unless JetStream is away.
+func (t *farmTimeout) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, t.Timeout+2*nodes.Silence, errors.New("JetStream has not answered in time; the command stays in force"))
+}
+
+type farmStatusCommand struct{ farmChoice }
+
+func (c *farmStatusCommand) Run(parent *farmCommand) error {
+	return c.command(parent, printFarm, func(ctx context.Context, f *farm.Farm) (*farm.View, error) { return f.Look(ctx) })
+}
+
+type farmSetCommand struct {
+	farmChoice
+	farmTimeout
+	Memory bytesize.Size `required:"" placeholder:"SIZE" help:"The new bound on each node's buffers."`
+	Group  []string      `placeholder:"NAME" help:"The groups to change. By default all."`
+}
+
+func (c *farmSetCommand) Run(parent *farmCommand) error {
+	return c.command(parent, printState, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
+		ctx, cancel := c.bound(ctx)
+		defer cancel()
+		return f.Resize(ctx, c.Timeout, c.Group, int64(c.Memory))
+	})
+}
+
+type farmStartCommand struct {
+	farmChoice
+	farmTimeout
+	startFlags
+}
+
+func (c *farmStartCommand) Run(parent *farmCommand) error {
+	properties, err := c.properties()
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	return c.command(parent, printState, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
+		ctx, cancel := c.bound(ctx)
+		defer cancel()
+		return f.Do(ctx, c.Timeout, farm.Start(c.Number, properties))
+	})
+}
+
+type farmStopCommand struct {
+	farmChoice
+	farmTimeout
+	AtEnd bool `help:"First wait for the end of the input."`
+}
+
+func (c *farmStopCommand) Run(parent *farmCommand) error {
+	return c.command(parent, printAccount, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
+		if c.AtEnd {
+			if err := f.AwaitEndOfInput(ctx); err != nil {
+				return nil, err
+			}
+		}
+		ctx, cancel := c.bound(ctx)
+		defer cancel()
+		return withTrouble(f.Do(ctx, c.Timeout, farm.Stop))
+	})
+}
+
+// withTrouble makes an error of a run that has ended, but may have lost something.
+func withTrouble(view *farm.View, err error) (*farm.View, error) {
+	if err == nil {
+		if trouble := view.Status().Trouble(); trouble != "" {
+			err = WithStatus(StatusDamaged, fmt.Errorf("run %d: %s", view.Run.Number, trouble))
+		}
+	}
+	return view, err
+}
+
+type farmDownCommand struct {
+	farmChoice
+	farmTimeout
+}
+
+func (c *farmDownCommand) Run(parent *farmCommand) error {
+	return c.command(parent, printAccount, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
+		ctx, cancel := c.bound(ctx)
+		defer cancel()
+		before, err := f.Record(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if before.Goal == farm.Running {
+			return withTrouble(f.Down(ctx, c.Timeout))
+		}
+		return f.Down(ctx, c.Timeout)
+	})
+}
+
+func printState(w io.Writer, status *farm.Status) {
+	fmt.Fprintln(w, status.Headline())
+}
+
+// printAccount shows what each group did in the present or last run.
+func printAccount(w io.Writer, status *farm.Status) {
+	if printState(w, status); status.Run == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "\nRUN %d\tADMITTED\tCOMPLETED\tDAMAGED\tFAILED\tTOTALS\n", status.Run)
+	for _, group := range status.Groups {
+		var totals []string
+		for _, name := range slices.Sorted(maps.Keys(group.Totals)) {
+			if n := group.Totals[name]; n != 0 {
+				totals = append(totals, fmt.Sprintf("%s %d", logs.Printable(name), n))
+			}
+		}
+		n := group.Timeframes
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\n", group.Name, n.Admitted, n.Completed, n.Damaged, n.Failed, strings.Join(totals, ", "))
+	}
+	_ = table.Flush() // like any other print
+	for _, loss := range status.Losses {
+		fmt.Fprintln(w, logs.Printable(loss.String()))
+	}
+}
+
+func printFarm(w io.Writer, status *farm.Status) {
+	printAccount(w, status)
+	for line := range strings.Lines(status.Error) {
+		fmt.Fprintln(w, logs.Printable(strings.TrimSuffix(line, "\n")))
+	}
+	if status.State == farm.Down {
+		return
+	}
+	if !status.Controlled {
+		fmt.Fprintln(w, "no controller is running, so nothing reacts to a crash: give farm up again")
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nGROUP\tNODES\tCOUNT\tMINIMUM")
+	for _, group := range status.Groups {
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", group.Name, group.Nodes, group.Count, group.Minimum)
+	}
+	fmt.Fprintln(table, "\nNODE\tSTATE\tPOOL\tMEMORY\tCOMPLETED\tVERSION\tACTIVITY")
+	for _, node := range status.Nodes {
+		workflow := "-\t-\t-\t-"
+		if node.Place != "" {
+			workflow = fmt.Sprintf("%s\t%s\t%s\t%d", logs.Printable(string(node.State)), pool.Text(node.PoolBytes), pool.Text(node.MemoryBytes), node.Counts.Timeframes.Completed)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", node.Name, workflow, logs.Printable(node.Version), logs.Printable(node.Activity))
+	}
+	_ = table.Flush() // like any other print
+}

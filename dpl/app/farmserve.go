@@ -1,0 +1,227 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/driftline-dpl/driftline/internal/farm"
+	"github.com/driftline-dpl/driftline/internal/logs"
+	"github.com/driftline-dpl/driftline/internal/nodes"
+	"github.com/driftline-dpl/driftline/internal/odc"
+)
+
+// farmLog returns the log of a command that stays. Its work goes on if no one reads that any more.
+func farmLog() *slog.Logger {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+	return slog.New(timedLines{os.Stderr})
+}
+
+// timedLines prints messages, which have no attributes, after the time of day.
+type timedLines struct{ out io.Writer }
+
+func (timedLines) Enabled(context.Context, slog.Level) bool { return true }
+func (h timedLines) WithAttrs([]slog.Attr) slog.Handler     { return h }
+func (h timedLines) WithGroup(string) slog.Handler          { return h }
+
+func (h timedLines) Handle(_ context.Context, record slog.Record) (err error) {
+	if record.Level >= slog.LevelWarn {
+		record.Message = "warning: " + record.Message
+	}
+	for line := range strings.SplitSeq(record.Message, "\n") {
+		_, err = fmt.Fprintln(h.out, record.Time.Format(time.DateTime), logs.Printable(line))
+	}
+	return err
+}
+
+// controlFarm is a farm's controller until done says so. It logs what changes, and keeps the latest status.
+func controlFarm(ctx context.Context, f *farm.Farm, log *slog.Logger, latest *atomic.Pointer[farm.Status], done func(*farm.View) bool) error {
+	before := new(farm.Status)
+	return f.Control(ctx, func(view *farm.View) bool {
+		status := view.Status()
+		status.LogChanges(before, log)
+		before = status
+		latest.Store(status)
+		return done(view)
+	})
+}
+
+type farmUpCommand struct {
+	File string `arg:"" help:"A farm file."`
+	launchFlags
+	farmTimeout
+}
+
+func (c *farmUpCommand) Run(p *program, parent *farmCommand) error {
+	file, err := p.loadFarm(c.File, parent.NATS)
+	if err != nil {
+		return err
+	}
+	latest := make([]atomic.Pointer[farm.Status], 1)
+	return parent.visit("controller", func(s *site) error {
+		f, log := s.farm(file.Name), farmLog()
+		record, err := f.Record(s.ctx)
+		switch {
+		case err != nil:
+			return err
+		case !record.Up():
+			if !c.Local && !c.Slurm {
+				log.Info("waiting for the nodes' agents; to start them from here, give --local or --slurm")
+			}
+			if _, err = f.Up(s.ctx, c.Timeout, file.blueprint(c.launchFlags), farm.Ready); err != nil && s.ctx.Err() == nil {
+				return err
+			}
+		case record.Digest != file.digest:
+			return WithStatus(StatusUsage, fmt.Errorf("farm %s is up from another farm file or other workflow files: take it down first, or give this one another name", f.Name))
+		default:
+			log.Info(fmt.Sprintf("farm %s is already up: taking control", f.Name))
+		}
+		var id, failure string
+		err = controlFarm(s.ctx, f, log, &latest[0], func(view *farm.View) bool {
+			id, failure = cmp.Or(id, view.ID), view.Error
+			return !view.Up() || view.ID != id
+		})
+		if s.ctx.Err() != nil {
+			log.Info(fmt.Sprintf("farm %s goes on without a controller: farm up takes control again, and farm down ends it", f.Name))
+			return nil
+		} else if err == nil && failure != "" {
+			return errors.New(failure)
+		}
+		return err
+	})
+}
+
+type agentCommand struct {
+	File      string `arg:"" help:"The farm file, as it is on this node."`
+	Group     string `required:"" placeholder:"NAME" help:"The node's group."`
+	Name      string `placeholder:"NAME" help:"The node's name. By default the host's."`
+	Index     *int   `placeholder:"N" help:"Its place in the group, from 0, if not any will do."`
+	Slurm     bool   `help:"Take name and place from the task of a Slurm array."`
+	UntilDown bool   `help:"Exit when the farm goes down, instead of waiting for the next time."`
+	FarmID    string `hidden:""`
+}
+
+// identify returns the node's name, and its place or -1.
+func (c *agentCommand) identify(count int) (name string, index int, err error) {
+	switch name, index = c.Name, -1; {
+	case c.Index != nil:
+		index = *c.Index
+	case c.Slurm:
+		if index, err = strconv.Atoi(os.Getenv("SLURM_ARRAY_TASK_ID")); err != nil {
+			return "", 0, errors.New("--slurm is for the tasks of a Slurm array")
+		}
+	}
+	if (c.Index != nil || c.Slurm) && (index < 0 || index >= count) {
+		return "", 0, fmt.Errorf("group %s has the places 0 to %d, and no place %d", c.Group, count-1, index)
+	}
+	if name == "" && c.Slurm {
+		name = os.Getenv("SLURMD_NODENAME")
+	} else if name == "" {
+		name, _ = os.Hostname() // an empty one is refused next
+	}
+	return name, index, nodes.CheckName(name)
+}
+
+func (c *agentCommand) Run(p *program, parent *farmCommand) error {
+	file, err := p.loadFarm(c.File, parent.NATS)
+	if err != nil {
+		return err
+	}
+	group, err := file.Group(c.Group)
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	name, index, err := c.identify(group.Count)
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	load := func() (*farm.Local, error) {
+		file, err := p.loadFarm(c.File, parent.NATS)
+		if err != nil {
+			return nil, err
+		}
+		group, err := file.Group(c.Group)
+		if err != nil {
+			return nil, err
+		}
+		return &farm.Local{
+			Digest: file.digest, Dir: file.Dir, RunArgs: func(index int) ([]string, error) { return file.runArgs(group, index) },
+			WorkerArgs: slices.Concat([]string{"jobs", "work", "--stay", "--node=" + name}, file.natsArgs, file.Args(group.Async, group, max(0, index))),
+		}, nil
+	}
+	return parent.visit("agent "+name, func(s *site) error {
+		return (&farm.Agent{
+			Farm: s.farm(file.Name), Name: name, Group: c.Group, Index: index, Version: Version(), UntilDown: c.UntilDown, FarmID: c.FarmID,
+			Program: file.self, Load: load, Log: farmLog(), Output: os.Stderr,
+		}).Run(s.ctx)
+	})
+}
+
+type serveODCCommand struct {
+	Files []string `arg:"" name:"file" help:"The farm files that callers may choose among."`
+	launchFlags
+	odc.Access
+	Listen  string        `default:"127.0.0.1:50051" placeholder:"HOST:PORT" help:"Where to serve. By default ${default}."`
+	Timeout time.Duration `default:"30s" help:"For requests that give none."`
+}
+
+func (c *serveODCCommand) Run(p *program, parent *farmCommand) error {
+	service := &odc.Service{Timeout: c.Timeout, Log: farmLog()}
+	server, err := odc.NewServer(service, c.Access)
+	if err != nil {
+		return WithStatus(StatusUsage, err)
+	}
+	var names []string
+	for _, path := range c.Files {
+		file, err := p.loadFarm(path, parent.NATS)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(names, file.Name) {
+			return WithStatus(StatusUsage, fmt.Errorf("%s: an earlier file has a farm %s too", path, file.Name))
+		}
+		names = append(names, file.Name)
+	}
+	latest := make([]atomic.Pointer[farm.Status], len(names))
+	return parent.visit("ODC service", func(s *site) error {
+		listener, err := net.Listen("tcp", c.Listen)
+		if err != nil {
+			return WithStatus(StatusUsage, err)
+		}
+		group, ctx := errgroup.WithContext(s.ctx)
+		for i, name := range names {
+			service.Offers = append(service.Offers, odc.Offer{Farm: s.farm(name), Blueprint: func() (farm.Blueprint, error) {
+				file, err := p.loadFarm(c.Files[i], parent.NATS) // as the agents will find it
+				if err != nil {
+					return farm.Blueprint{}, err
+				} else if file.Name != name {
+					return farm.Blueprint{}, fmt.Errorf("%s now has the farm %s: restart the service", c.Files[i], file.Name)
+				}
+				return file.blueprint(c.launchFlags), nil
+			}})
+			group.Go(func() error {
+				return controlFarm(ctx, s.farm(name), service.Log, &latest[i], func(*farm.View) bool { return false })
+			})
+		}
+		service.Log.Info(fmt.Sprintf("serving %s at %s", strings.Join(names, ", "), listener.Addr()))
+		group.Go(func() error { return server.Serve(ctx, listener) })
+		if err := group.Wait(); s.ctx.Err() == nil {
+			return err
+		}
+		return nil
+	})
+}
