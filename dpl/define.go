@@ -28,6 +28,13 @@ func Define[T any](name, help string) Definition {
 		panic(fmt.Sprintf("dpl: device %s: %v", name, err))
 	}
 	_, recovers := any(new(T)).(Recoverer)
+	var newFileReader func(port.Values) (FileReader, error)
+	if _, readsFiles := any(new(T)).(FileReader); readsFiles {
+		newFileReader = func(values port.Values) (FileReader, error) {
+			reader := any(new(T)).(FileReader)
+			return reader, options.Set(reader, values)
+		}
+	}
 	return Definition{
 		Type:    port.Type{Name: name, Help: help, Options: declared, Recovers: recovers},
 		Sketch:  func() port.Description { return sketch(new(T)) },
@@ -35,6 +42,7 @@ func Define[T any](name, help string) Definition {
 		New: func(values port.Values) (port.Device, error) {
 			return newDevice(new(T), values)
 		},
+		NewFileReader: newFileReader,
 	}
 }
 

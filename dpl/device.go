@@ -16,6 +16,10 @@ type (
 	// Run is what a device is told at the start of a run: Number, Properties, the pool's Memory,
 	// the Output folder and the Provenance to put in files.
 	Run = port.Run
+	// FileReader is a source that jobs can use. If Run.Task is set, it reads only that file.
+	FileReader = port.FileReader
+	// InputFile is one of the files of a [FileReader].
+	InputFile = port.InputFile
 )
 
 // ErrEndOfStream is what a source returns instead of a timeframe when it has no more.

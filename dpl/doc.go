@@ -57,4 +57,5 @@
 //	enum      the allowed values, separated by commas
 //	flag      the workflow-wide flag that sets it: flag:"orbits" is --orbits
 //	key       its name in --configKeyValues
+//	effect    "none" if it never changes a result; "content" if it names a file or folder whose content does
 package dpl

@@ -73,7 +73,7 @@ func collect(request Request, catalog Catalog) (*builder, string, error) {
 		catalog: catalog, overrides: overrides,
 		types: map[string][]port.Type{}, byName: map[string]*draft{}, producers: map[port.Descriptor]Feed{},
 	}
-	name, err := b.merge(request.Workflows)
+	name, err := b.merge(request.Workflows, request.Texts)
 	if err != nil {
 		return nil, "", err
 	}
@@ -87,13 +87,16 @@ func collect(request Request, catalog Catalog) (*builder, string, error) {
 }
 
 // merge adds the devices of all workflows, and returns the name of the whole.
-func (b *builder) merge(workflows []string) (string, error) {
+func (b *builder) merge(workflows []string, pinned map[string]string) (string, error) {
+	texts := map[string]string{}
+	maps.Copy(texts, b.catalog.BuiltIn())
+	maps.Copy(texts, pinned)
 	var names []string
 	for i, name := range workflows {
 		if slices.Contains(workflows[:i], name) {
 			return "", fmt.Errorf("the workflow %s is given twice", name)
 		}
-		w, err := loadWorkflow(name, b.catalog.BuiltIn())
+		w, err := loadWorkflow(name, texts)
 		if err != nil {
 			return "", err
 		}

@@ -17,6 +17,8 @@ type Catalog interface {
 type Request struct {
 	// Workflows are names of built-in workflows or paths of files, which are merged.
 	Workflows []string
+	// Texts, by the names in Workflows, stand in for the files.
+	Texts map[string]string
 	// Flags has the values of the workflow-wide flags that options are bound to, by flag name.
 	Flags port.Values
 	// Set has DEVICE.OPTION=VALUE.
@@ -32,4 +34,15 @@ type Request struct {
 	Severity string
 	// Conditions says where they come from.
 	Conditions port.ConditionSources
+}
+
+// Pin fills Texts, so that the request no longer depends on its workflow files.
+func (r *Request) Pin(catalog Catalog) (err error) {
+	r.Texts = map[string]string{}
+	for _, name := range r.Workflows {
+		if _, builtIn := catalog.BuiltIn()[name]; !builtIn && err == nil {
+			r.Texts[name], err = readText(name)
+		}
+	}
+	return err
 }

@@ -2,11 +2,13 @@ package rootio
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,7 +42,16 @@ func newTreeWriter(file *os.File, name string, layout *Layout) *TreeWriter {
 // CreateTree starts a tree in an empty file, which records the given name as its own.
 // The caller closes the file.
 func CreateTree(file *os.File, name string, layout *Layout) (*TreeWriter, error) {
+	return CreateTreeAt(file, name, layout, time.Time{})
+}
+
+// CreateTreeAt is [CreateTree] for a file whose date and UUID follow from its name and the time, unless that is zero.
+func CreateTreeAt(file *os.File, name string, layout *Layout, created time.Time) (*TreeWriter, error) {
 	w := newTreeWriter(file, name, layout)
+	if !created.IsZero() {
+		sum := sha256.Sum256(fmt.Append(nil, name, created.UnixMilli()))
+		w.date, w.uuid = packDate(created), [16]byte(sum[:])
+	}
 	record, err := w.classesRecord(slices.Concat(layout.Classes, treeClasses))
 	if err != nil {
 		return nil, err

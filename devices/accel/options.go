@@ -14,14 +14,14 @@ import (
 
 // Options are embedded in a device. The commands have the same as flags.
 type Options struct {
-	GPU         string        `option:"gpu" flag:"gpu" default:"auto" enum:"auto,off,hip,cuda" help:"The GPUs to use. With auto, a missing or failing one means the CPU."`
-	RTC         bool          `option:"rtc" flag:"rtc" default:"false" help:"Compile the GPU's kernels at run time, with the settings as constants."`
-	GPUCache    string        `option:"gpu-cache" flag:"gpu-cache" placeholder:"DIR" help:"Lasting folder for compiled kernels, self-tests and tuning. By default ~/.cache/driftline/gpu."`
-	GPUMemory   bytesize.Size `option:"gpu-memory" flag:"gpu-memory" placeholder:"SIZE" help:"The most GPU memory for each process. By default all that is free."`
-	GPUTimeout  time.Duration `option:"gpu-timeout" flag:"gpu-timeout" default:"4m" help:"Stop when a GPU has not answered for this long. Keep it below --watchdog, which cannot name the kernel."`
-	GPULibrary  string        `option:"gpu-library" flag:"gpu-library" placeholder:"FILE" help:"The libamdhip64 or libcuda to load, if not the installed one."`
-	GPUCompiler string        `option:"gpu-compiler" flag:"gpu-compiler" placeholder:"FILE" help:"The libhiprtc or libnvrtc to load, if not the installed one."`
-	GPUVariant  string        `option:"gpu-variant" placeholder:"NAME" help:"The variant of the kernels to use, if not the tuned or default one."`
+	GPU         string        `option:"gpu" effect:"none" flag:"gpu" default:"auto" enum:"auto,off,hip,cuda" help:"The GPUs to use. With auto, a missing or failing one means the CPU."`
+	RTC         bool          `option:"rtc" effect:"none" flag:"rtc" default:"false" help:"Compile the GPU's kernels at run time, with the settings as constants."`
+	GPUCache    string        `option:"gpu-cache" effect:"none" flag:"gpu-cache" placeholder:"DIR" help:"Lasting folder for compiled kernels, self-tests and tuning. By default ~/.cache/driftline/gpu."`
+	GPUMemory   bytesize.Size `option:"gpu-memory" effect:"none" flag:"gpu-memory" placeholder:"SIZE" help:"The most GPU memory for each process. By default all that is free."`
+	GPUTimeout  time.Duration `option:"gpu-timeout" effect:"none" flag:"gpu-timeout" default:"4m" help:"Stop when a GPU has not answered for this long. Keep it below --watchdog, which cannot name the kernel."`
+	GPULibrary  string        `option:"gpu-library" effect:"none" flag:"gpu-library" placeholder:"FILE" help:"The libamdhip64 or libcuda to load, if not the installed one."`
+	GPUCompiler string        `option:"gpu-compiler" effect:"none" flag:"gpu-compiler" placeholder:"FILE" help:"The libhiprtc or libnvrtc to load, if not the installed one."`
+	GPUVariant  string        `option:"gpu-variant" effect:"none" placeholder:"NAME" help:"The variant of the kernels to use, if not the tuned or default one."`
 }
 
 const (

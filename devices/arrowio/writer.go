@@ -20,7 +20,7 @@ type writer struct {
 	Data     dpl.AnyInput `data:",summary"`
 	Name     string       `option:"name" help:"Start of the file names. By default the description in lower case."`
 	FileSize size         `option:"file-size" default:"2GiB" help:"A file is closed after the timeframe that takes it to this size."`
-	Direct   bool         `option:"direct" default:"true" help:"Bypass the page cache where the file system allows it, which saves CPU time."`
+	Direct   bool         `option:"direct" effect:"none" default:"true" help:"Bypass the page cache where the file system allows it, which saves CPU time."`
 
 	wired []port.Output
 	// latest is kept to remove the unfinished files of a run that was abandoned.

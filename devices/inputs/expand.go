@@ -25,6 +25,7 @@ var (
 // entry is a file to read, or the reason why a name in a list yields none.
 type entry struct {
 	name   string
+	path   string // where to open it, if not under its name
 	remote bool
 	err    error
 }

@@ -1,7 +1,7 @@
 // Package inputs turns what a user names with --input into a stream of local files: it expands
 // folders and list files, fetches remote names, and repeats the whole for --loop.
 //
-// A reader device embeds [Options], calls [Options.Check] in Declare and [Options.Open] in Start,
+// A reader device embeds [Options], calls [Options.Check] in Declare and [Options.OpenRun] in Start,
 // and takes its files from [Queue.Next].
 package inputs
 
@@ -17,15 +17,15 @@ import (
 
 // Options are the options that all readers of files share.
 type Options struct {
-	Inputs []string `option:"input" flag:"input" required:"true" help:"A file, a folder, a remote name, or a text file that lists them."`
+	Inputs []string `option:"input" effect:"none" flag:"input" required:"true" help:"A file, a folder, a remote name, or a text file that lists them."`
 	Loop   int      `option:"loop" flag:"loop" default:"1" help:"Read the input this many times in all; -1 reads it until the run is stopped."`
 
-	CopyCommand   string        `option:"copy-command" help:"The command that fetches a remote name, such as 'xrdcp ?src ?dst'. No shell is involved."`
-	RemotePattern string        `option:"remote-pattern" default:"^/(eos|alice)/" help:"With a copy command, names that match this regular expression are remote, as URLs are."`
-	CopyRetries   uint          `option:"copy-retries" default:"2" help:"How often a failed copy is tried again."`
-	CopyTimeout   time.Duration `option:"copy-timeout" default:"1h" help:"The time after which a copy has failed; 0 is no limit."`
-	ReadAhead     uint8         `option:"read-ahead" default:"2" help:"How many files are fetched beyond the one being read."`
-	CopyDir       string        `option:"copy-dir" help:"The folder for fetched files, if not the system's temporary folder."`
+	CopyCommand   string        `option:"copy-command" effect:"none" help:"The command that fetches a remote name, such as 'xrdcp ?src ?dst'. No shell is involved."`
+	RemotePattern string        `option:"remote-pattern" effect:"none" default:"^/(eos|alice)/" help:"With a copy command, names that match this regular expression are remote, as URLs are."`
+	CopyRetries   uint          `option:"copy-retries" effect:"none" default:"2" help:"How often a failed copy is tried again."`
+	CopyTimeout   time.Duration `option:"copy-timeout" effect:"none" default:"1h" help:"The time after which a copy has failed; 0 is no limit."`
+	ReadAhead     uint8         `option:"read-ahead" effect:"none" default:"2" help:"How many files are fetched beyond the one being read."`
+	CopyDir       string        `option:"copy-dir" effect:"none" help:"The folder for fetched files, if not the system's temporary folder."`
 }
 
 // Endless is the value of [Options.Loop] that never ends.

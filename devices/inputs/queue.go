@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -84,7 +85,7 @@ func (q *Queue) Next(ctx context.Context, call Call) (File, error) {
 		if q.current.copy != nil {
 			return File{q.current.name, fmt.Sprintf("/proc/self/fd/%d", q.current.copy.Fd())}, nil
 		}
-		return File{q.current.name, q.current.name}, nil
+		return File{q.current.name, cmp.Or(q.current.path, q.current.name)}, nil
 	}
 	return File{}, dpl.ErrEndOfStream
 }

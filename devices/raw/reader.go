@@ -40,7 +40,7 @@ type reader struct {
 	inputs.Options
 	Select        counters `option:"select" help:"Read only the timeframes with these counters, such as 1,5,10-20."`
 	MaxTimeframes uint64   `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
-	Rate          float64  `option:"rate" default:"0" help:"Replay at most this many timeframes a second; 0 is no limit."`
+	Rate          float64  `option:"rate" effect:"none" default:"0" help:"Replay at most this many timeframes a second; 0 is no limit."`
 	RefuseUnused  bool     `option:"refuse-unused" default:"false" help:"Stop at data that the workflow would leave out: blocks that no device takes, and TPC pages other than ZS."`
 	Only          string   `option:"only" flag:"only" enum:"tpc-zs" help:"Accept that the workflow uses only this data, and count the rest."`
 
@@ -60,12 +60,14 @@ func (r *reader) Declare() error {
 	return r.Check(rawFiles)
 }
 
+func (r *reader) InputFiles() ([]dpl.InputFile, error) { return r.Files(rawFiles) }
+
 func (r *reader) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error) {
 	r.memory = run.Memory
 	if err := r.Close(); err != nil {
 		return nil, err
 	}
-	queue, err := r.Open(rawFiles)
+	queue, err := r.OpenRun(run, rawFiles)
 	if err != nil {
 		return nil, err
 	}

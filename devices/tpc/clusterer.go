@@ -32,9 +32,9 @@ type clusterer struct {
 	GRPECS      dpl.Condition[payload.GRPECS] `ccdb:"GLO/Config/GRPECS,per-run"`
 	Wiring      dpl.Condition[calib.PadMap]   `ccdb:"TPC/Config/PadMap,optional"`
 
-	PadMap string `option:"pad-map" flag:"pad-map" help:"The folder with O2's four wiring tables. ZS formats 3 and 4 need it, or the condition that it replaces."`
-	Gain   string `option:"gain" help:"A file with a 16-bit gain code for each pad. It replaces the condition PadGainFull. Without either, every gain is 1."`
-	Plain  bool   `option:"plain" default:"false" help:"Use no vector instructions. The result is the same."`
+	PadMap string `option:"pad-map" effect:"content" flag:"pad-map" help:"The folder with O2's four wiring tables. ZS formats 3 and 4 need it, or the condition that it replaces."`
+	Gain   string `option:"gain" effect:"content" help:"A file with a 16-bit gain code for each pad. It replaces the condition PadGainFull. Without either, every gain is 1."`
+	Plain  bool   `option:"plain" effect:"none" default:"false" help:"Use no vector instructions. The result is the same."`
 	readout
 	cluster.Settings
 	accel.Options

@@ -35,7 +35,7 @@ type ctfReader struct {
 	// These serve old files, which record neither.
 	solenoid
 	readout
-	Dictionary    string `option:"dictionary" help:"The dictionary file, for CTFs that do not embed their tables. It replaces the condition CTFDictionaryTree."`
+	Dictionary    string `option:"dictionary" effect:"content" help:"The dictionary file, for CTFs that do not embed their tables. It replaces the condition CTFDictionaryTree."`
 	MaxTimeframes uint64 `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
 
 	memory     int64
@@ -171,16 +171,18 @@ func lengthText(maxTimeBin int32) string {
 	return fmt.Sprint(maxTimeBin, " time bins")
 }
 
+func (r *ctfReader) InputFiles() ([]dpl.InputFile, error) { return r.Files(ctfFiles) }
+
 func (r *ctfReader) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error) {
 	r.memory = run.Memory
 	if err := r.Close(); err != nil {
 		return nil, err
 	}
-	queue, err := r.Open(ctfFiles)
+	queue, err := r.OpenRun(run, ctfFiles)
 	if err != nil {
 		return nil, err
 	}
-	r.reading = &ctfReading{device: r, queue: queue}
+	r.reading = &ctfReading{device: r, queue: queue, isTask: run.Task != nil}
 	return r.reading, nil
 }
 
@@ -196,6 +198,7 @@ func (r *ctfReader) Close() error {
 type ctfReading struct {
 	device *ctfReader
 	queue  *inputs.Queue
+	isTask bool
 
 	input     inputs.File
 	file      *ctf.File // or nil between files
@@ -253,8 +256,7 @@ func (r *ctfReading) Process(ctx context.Context, tf *dpl.Timeframe) error {
 		tf.Run, tf.Counter, tf.FirstOrbit, tf.CreatedMs = uint32(entry.Run), entry.Counter, entry.FirstOrbit, entry.CreatedMs
 	}
 	if err != nil {
-		failEntry(tf, number, err)
-		return nil
+		return r.failEntry(tf, number, err)
 	}
 	if others := entry.Detectors &^ ctf.TPC; others != 0 {
 		tf.Note(fmt.Sprintf("The CTFs also hold data of %v, which was passed over.", others))
@@ -273,8 +275,7 @@ func (r *ctfReading) Process(ctx context.Context, tf *dpl.Timeframe) error {
 		return err
 	}
 	if err := r.file.Decode(entry, out); err != nil {
-		failEntry(tf, number, err)
-		return nil
+		return r.failEntry(tf, number, err)
 	}
 	for i, orbit := range out.Triggers.Orbit {
 		tf.AddTriggers(dpl.Trigger{Orbit: orbit, BunchCrossing: out.Triggers.BunchCrossing[i], Type: out.Triggers.Type[i]})
@@ -282,8 +283,9 @@ func (r *ctfReading) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	return nil
 }
 
-// failEntry fails a timeframe, and says which option helps.
-func failEntry(tf *dpl.Timeframe, number int64, cause error) {
+// failEntry fails a timeframe, and says which option helps. If one does, a task ends instead,
+// since its results would be committed without that timeframe.
+func (r *ctfReading) failEntry(tf *dpl.Timeframe, number int64, cause error) error {
 	advice := ""
 	switch {
 	case errors.Is(cause, ctf.ErrDictionary):
@@ -291,5 +293,10 @@ func failEntry(tf *dpl.Timeframe, number int64, cause error) {
 	case errors.Is(cause, ctf.ErrMemory):
 		advice = "; if that many are right, raise --memory"
 	}
-	tf.Fail(fmt.Errorf("entry %d: %w%s", number+1, cause, advice))
+	err := fmt.Errorf("entry %d: %w%s", number+1, cause, advice)
+	if r.isTask && advice != "" {
+		return dpl.Fatal(err)
+	}
+	tf.Fail(err)
+	return nil
 }

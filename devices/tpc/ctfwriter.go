@@ -54,8 +54,13 @@ func (w *ctfWriter) Configure(_ context.Context, setup *dpl.Setup) error {
 
 func (w *ctfWriter) filesOf(run *dpl.Run) (*ctf.Writer, error) {
 	host, err := os.Hostname()
+	if run.Task != nil {
+		if host = "job"; w.DoneDir != "" {
+			err = errors.New("option done-dir would announce files of a job before they are committed; leave it out")
+		}
+	}
 	return &ctf.Writer{
-		Folder: run.Output, Host: cmp.Or(run.Output.Node, host), Replica: w.setup.Replica,
+		Folder: run.Output, Host: cmp.Or(run.Output.Node, host), Replica: w.setup.Replica, Reproducible: run.Task != nil,
 		MaxBytes: int64(w.FileSize), MaxTimeframes: int(w.FileTimeframes),
 		Done: ctf.DoneRecords{Dir: w.DoneDir, Period: cmp.Or(w.Period, run.Properties["lhc_period"]), Type: w.DataType, Priority: w.Priority},
 	}, err

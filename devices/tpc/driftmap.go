@@ -28,7 +28,7 @@ type driftMapper struct {
 	Stored []dpl.Condition[storedDistortions]
 	Map    dpl.Output[tpcdata.DriftMap] `data:"TPC/DRIFTMAP,kept"`
 
-	Distortions   []string `option:"distortions" flag:"distortions" help:"A file of distortion maps, or ccdb:PATH for a condition with such a file. Repeatable."`
+	Distortions   []string `option:"distortions" effect:"content" flag:"distortions" help:"A file of distortion maps, or ccdb:PATH for a condition with such a file. Repeatable."`
 	NoDistortions bool     `option:"no-distortions" flag:"no-distortions" default:"false" help:"Track without distortion maps, although there are conditions."`
 	Demanded      bool     `option:"demand-distortions" default:"false" help:"With --ccdb, refuse to run unless --distortions or --no-distortions is given."`
 	Scales        []string `option:"scale" help:"NAME=FACTOR replaces the scale of the distortion maps of that name. Repeatable."`

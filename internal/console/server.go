@@ -37,31 +37,37 @@ type Server struct {
 
 // Listen serves the console and the metrics. An address without a host is on loopback.
 func (c *Console) Listen(address string, metrics http.Handler) (*Server, error) {
+	s, mux := &Server{Console: c}, http.NewServeMux()
+	mux.Handle("GET /metrics", metrics)
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.Handle("/", s.refuseOtherSites(s.routes()))
+	if err := s.listen(address, mux); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) listen(address string, handler http.Handler) error {
 	if _, err := strconv.Atoi(address); err == nil {
 		address = ":" + address
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := &Server{Console: c, host: cmp.Or(host, "127.0.0.1")}
+	s.host = cmp.Or(host, "127.0.0.1")
 	listener, err := net.Listen("tcp", net.JoinHostPort(s.host, port))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	bound := listener.Addr().(*net.TCPAddr)
 	if bound.IP.IsUnspecified() {
 		s.host, _ = os.Hostname() // without one the user still has the port
 	}
 	s.address = "http://" + net.JoinHostPort(s.host, strconv.Itoa(bound.Port))
-
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", metrics)
-	mux.HandleFunc("GET /healthz", s.health)
-	mux.Handle("/", s.refuseOtherSites(s.routes()))
-	s.http = &http.Server{Handler: mux, ReadTimeout: requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	s.http = &http.Server{Handler: handler, ReadTimeout: requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = s.http.Serve(netutil.LimitListener(listener, mostConnections)) }() // until Close
-	return s, nil
+	return nil
 }
 
 // Invite returns the console's address with a token that gives one browser control.

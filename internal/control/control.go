@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // DefaultSession is the session of a controlled workflow unless the user names another.
@@ -30,7 +32,7 @@ const (
 
 // Request is a command.
 type Request struct {
-	// Verb is status, configure, start, stop, reset, terminate, resize, severity, tap, profile or console.
+	// Verb is status, configure, start, stop, process, reset, terminate, resize, severity, tap, profile or console.
 	Verb       string            `json:"verb"`
 	Run        uint32            `json:"run,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
@@ -40,6 +42,9 @@ type Request struct {
 	Severity   string            `json:"severity,omitempty"`
 	Descriptor string            `json:"descriptor,omitempty"`
 	Kind       string            `json:"kind,omitempty"`
+	// Task and Output are the file and the folder for process.
+	Task   *port.Task `json:"task,omitempty"`
+	Output string     `json:"output,omitempty"`
 }
 
 func (r *Request) check() error { return CheckProperties(r.Properties) }

@@ -38,7 +38,7 @@ func fieldsOf(target reflect.Value) (fields []field) {
 		}
 		fields = append(fields, field{value: value, Option: port.Option{
 			Name: tag("option"), Help: tag("help"), Type: typeWord(element), Default: tag("default"), Repeated: repeated,
-			Required: tag("required") == "true", Flag: tag("flag"), Key: tag("key"),
+			Required: tag("required") == "true", Flag: tag("flag"), Key: tag("key"), Effect: port.Effect(tag("effect")),
 			Choices: strings.FieldsFunc(tag("enum"), func(r rune) bool { return r == ',' }),
 		}})
 	}
@@ -73,6 +73,9 @@ func Declared(target any) ([]port.Option, error) {
 		}
 		if slices.ContainsFunc(declared, func(o port.Option) bool { return o.Name == f.Name }) {
 			return nil, fmt.Errorf("option %s is declared twice", f.Name)
+		}
+		if !slices.Contains([]port.Effect{port.ByValue, port.ByContent, port.NoEffect}, f.Effect) {
+			return nil, fmt.Errorf("the effect of option %s is neither %q nor %q", f.Name, port.ByContent, port.NoEffect)
 		}
 		if err := f.setDefault(); err != nil {
 			return nil, fmt.Errorf("the default of option %s: %w", f.Name, err)

@@ -21,11 +21,21 @@ const (
 	processMemory = 16 << 20
 )
 
-// Available returns the memory of the machine, or of this process's control group if that is less.
-func Available() int64 {
+// Machine returns the memory of the machine.
+func Machine() int64 {
 	var info unix.Sysinfo_t
 	_ = unix.Sysinfo(&info) // fails only for a bad pointer
-	available := info.Totalram * uint64(info.Unit)
+	return int64(info.Totalram * uint64(info.Unit))
+}
+
+// Default returns the part of some memory that pools take by default, beside that many processes.
+func Default(available int64, processes int) int64 {
+	return max(available*7/10-int64(processes)*processMemory, available/8)
+}
+
+// Available returns the memory of the machine, or of this process's control group if that is less.
+func Available() int64 {
+	available := uint64(Machine())
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		available = min(available, limit)
 	}
@@ -53,7 +63,7 @@ func Choose(memory int64, processes int) (Size, error) {
 	}
 	size.Addresses = max(0, size.Addresses) &^ int64(os.Getpagesize()-1)
 	if memory == 0 {
-		memory = max(MinMemory, min(max(available*7/10-int64(processes)*processMemory, available/8), size.Addresses/sparseness))
+		memory = max(MinMemory, min(Default(available, processes), size.Addresses/sparseness))
 	}
 	return size, size.SetMemory(memory)
 }

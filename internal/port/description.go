@@ -73,6 +73,8 @@ type Option struct {
 	Flag string
 	// Key is the option's name in --configKeyValues, if it has one.
 	Key string
+	// Effect says how it bears on results.
+	Effect Effect
 }
 
 // Values maps the names of options to what the user gave for them.
@@ -120,6 +122,8 @@ type Definition struct {
 	Type
 	// New makes a device with the given options. It has no side effects.
 	New func(Values) (Device, error)
+	// NewFileReader is like New. It is nil for a device that is no [FileReader].
+	NewFileReader func(Values) (FileReader, error)
 	// Sketch returns the ports as far as they are known without options, for help texts.
 	Sketch func() Description
 	// Decoder returns that of a [Condition] that the device may declare, or nil.

@@ -56,6 +56,8 @@ type Run struct {
 	Output outfile.Folder
 	// Provenance says how the results are made, for the metadata of files.
 	Provenance map[string]string
+	// Task is set if the run is a task of a job. Its files should then depend on no host, clock or chance.
+	Task *Task
 	// Restarted says that the run began earlier, with a process of this expendable device that has died.
 	Restarted bool
 }

@@ -41,7 +41,7 @@ func (s *supervisor) flushLedgerIfDue(now time.Time) {
 	}
 	if err := b.wait(); err != nil {
 		s.failForLedger(err)
-	} else if len(b.rows) > 0 && now.Sub(b.lastFlush) >= flushPeriod {
+	} else if len(b.rows) > 0 && now.Sub(b.lastFlush) >= flushPeriod && s.run.Task == nil { // no clock shapes the files of a task
 		rows, writing := b.rows, make(chan error, 1)
 		b.rows, b.writing, b.lastFlush = nil, writing, now
 		go func() { writing <- b.ledger.Write(rows) }()

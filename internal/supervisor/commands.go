@@ -25,6 +25,7 @@ type transition struct {
 
 func (s *supervisor) answer(t transition, err error) {
 	outcome := reply{Status: s.status()}
+	outcome.Status.Task, s.task = s.task, nil
 	if err != nil {
 		outcome.Error = err.Error()
 	}
@@ -93,6 +94,8 @@ func (s *supervisor) transit(request *control.Request) error {
 		if s.state == Running {
 			return s.stop(cmp.Or(request.Timeout, s.StopTimeout))
 		}
+	case "process":
+		return s.runTask(request)
 	case "reset":
 		s.state = ResettingTask
 		if s.dismiss(); s.report.Failure == nil {

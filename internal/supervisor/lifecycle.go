@@ -116,17 +116,23 @@ func (s *supervisor) runOnce() {
 }
 
 // start begins a run. An error that is no *Failure leaves the workflow ready.
-func (s *supervisor) start(number uint32, properties map[string]string) (err error) {
-	r := &run{Run: port.Run{Number: number, Properties: properties, Memory: s.size.Memory, Output: s.Output, Provenance: s.Provenance}, traces: map[uint32]trace.Span{}}
+func (s *supervisor) start(number uint32, properties map[string]string) error {
+	begun := port.Run{Number: number, Properties: properties, Output: s.Output}
 	if s.Controlled && s.Output.Dir != "" {
-		r.Output.Dir, r.Output.Node = filepath.Join(s.Output.Dir, strconv.FormatUint(uint64(number), 10)), s.nodeName()
+		begun.Output.Dir, begun.Output.Node = filepath.Join(s.Output.Dir, strconv.FormatUint(uint64(number), 10)), s.nodeName()
 	}
+	return s.begin(begun)
+}
+
+func (s *supervisor) begin(begun port.Run) (err error) {
+	begun.Memory, begun.Provenance = s.size.Memory, s.Provenance
+	r := &run{Run: begun, traces: map[uint32]trace.Span{}}
 	if r.book, err = openBook(&r.Run); err != nil {
 		return err
 	}
 	s.epoch++
 	s.run = r
-	s.runNumber.Store(number)
+	s.runNumber.Store(r.Number)
 	s.Started(&r.Run)
 	for _, slot := range s.slots {
 		if slot.state() == Ready {

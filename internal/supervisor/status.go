@@ -34,6 +34,8 @@ type Status struct {
 	MemoryBytes int64           `json:"memory_bytes"`
 	PoolBytes   int64           `json:"pool_bytes"`
 	Processes   []ProcessStatus `json:"processes"`
+	// Task is in the answer to process, and accounts for that run alone.
+	Task *Report `json:"task,omitempty"`
 }
 
 // ProcessStatus is a look at one replica. The queue and the counts are those of its whole device.

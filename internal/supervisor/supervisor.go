@@ -107,6 +107,8 @@ type supervisor struct {
 	followers []*follower
 
 	report Report
+	// task is the account of a task that has not been answered yet.
+	task *Report
 	// earlier has each device's counts from before the last reset.
 	earlier []scheduler.Stats
 	// problems counts the damaged and failed timeframes that were due for the log.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/outfile"
@@ -24,6 +25,8 @@ type Writer struct {
 	// 0 sets no limit.
 	MaxBytes      int64
 	MaxTimeframes int
+	// Reproducible files are dated by their first timeframe, not by the clock.
+	Reproducible bool
 	// Done says where and how files are announced to the transfer service.
 	Done DoneRecords
 
@@ -106,7 +109,11 @@ func (w *Writer) create(first Header) error {
 	if err != nil {
 		return err
 	}
-	tree, err := rootio.CreateTree(file.File, filepath.Base(path), layout)
+	var created time.Time
+	if w.Reproducible {
+		created = time.UnixMilli(int64(first.CreatedMs)).UTC()
+	}
+	tree, err := rootio.CreateTreeAt(file.File, filepath.Base(path), layout, created)
 	if err == nil {
 		err = outfile.SyncDir(w.Folder.Dir)
 	}
