@@ -99,6 +99,8 @@ func (d *device) bindFields(author reflect.Value) error {
 			}
 		case field.Type == reflect.TypeFor[Timer]():
 			d.description.Timer = max(0, time.Duration(value.Int()))
+		case field.Type == reflect.TypeFor[Holder]():
+			d.description.Holds = true
 		case field.Anonymous && field.Type.Kind() == reflect.Struct:
 			err = d.bindFields(value)
 		case isPort(field.Type):

@@ -20,6 +20,9 @@ type (
 	FileReader = port.FileReader
 	// InputFile is one of the files of a [FileReader].
 	InputFile = port.InputFile
+	// News is what a source hears through Run.Follow: the verdict on the timeframe with a Number
+	// (whether it Failed, and the Causes), or else the Room for the next.
+	News = port.News
 )
 
 // ErrEndOfStream is what a source returns instead of a timeframe when it has no more.

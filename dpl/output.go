@@ -104,13 +104,11 @@ func (b *building) seal() error {
 	if len(b.data.Scalars) != len(b.data.Schema.Scalars) {
 		return fmt.Errorf("it has %d scalars instead of %d", len(b.data.Scalars), len(b.data.Schema.Scalars))
 	}
-	if slices.ContainsFunc(b.data.Scalars, func(s port.Scalar) bool { return len(s.Text) > maxScalarBytes }) {
-		return fmt.Errorf("a string has more than %d bytes; use a column of bytes", maxScalarBytes)
+	if slices.ContainsFunc(b.data.Scalars, func(s port.Scalar) bool { return len(s.Text) > port.MaxScalarBytes }) {
+		return fmt.Errorf("a string has more than %d bytes; use a column of bytes", port.MaxScalarBytes)
 	}
 	return b.data.CheckLists()
 }
-
-const maxScalarBytes = 64 << 10
 
 // Output is an output port of type T. Its value is built in the pool, and sent when the call returns.
 type Output[T any] struct {

@@ -92,6 +92,7 @@ func (b *builder) merge(workflows []string, pinned map[string]string) (string, e
 	maps.Copy(texts, b.catalog.BuiltIn())
 	maps.Copy(texts, pinned)
 	var names []string
+	var drafts []*draft
 	for i, name := range workflows {
 		if slices.Contains(workflows[:i], name) {
 			return "", fmt.Errorf("the workflow %s is given twice", name)
@@ -100,14 +101,9 @@ func (b *builder) merge(workflows []string, pinned map[string]string) (string, e
 		if err != nil {
 			return "", err
 		}
-		for _, d := range w.devices {
-			if err := b.add(d); err != nil {
-				return "", err
-			}
-		}
-		names = append(names, w.name)
+		names, drafts = append(names, w.name), append(drafts, w.devices...)
 	}
-	return strings.Join(names, "+"), nil
+	return strings.Join(names, "+"), b.addUnreplaced(drafts)
 }
 
 // add takes a device in under its name, and looks up its type.

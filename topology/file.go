@@ -30,6 +30,8 @@ type workflow struct {
 type draft struct {
 	Device
 	at, typeAt place
+	// replaces names a device that this one takes the place of.
+	replaces given
 	// options and settings have what the user gave, by name.
 	options, settings map[string]given
 	inputs, outputs   map[string]givenDescriptor
@@ -140,7 +142,7 @@ func parseDevices(e entry, dir string) (devices []*draft, err error) {
 }
 
 var (
-	deviceKeys = []string{"name", "type", "executable", "options", "inputs", "outputs"}
+	deviceKeys = []string{"name", "type", "executable", "replaces", "options", "inputs", "outputs"}
 	deviceName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,63}$`)
 )
 
@@ -177,6 +179,10 @@ func (d *draft) parseEntry(e entry, dir string) (err error) {
 		if d.Executable, err = e.text(); err == nil && !filepath.IsAbs(d.Executable) {
 			d.Executable, err = filepath.Abs(filepath.Join(dir, d.Executable))
 		}
+	case "replaces":
+		var name string
+		name, err = e.text()
+		d.replaces = given{texts: []string{name}, at: e.at}
 	case "options":
 		err = fill(d.options, e, entry.given)
 	case "inputs":

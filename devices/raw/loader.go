@@ -77,7 +77,7 @@ func (l *loader) load(ctx context.Context, header tffile.Header, found bool, pre
 		l.tf.Fail(l.failure)
 		return nil //nolint:nilerr // only this timeframe fails
 	}
-	if err := l.unused.settle(l.device, l.tf); err != nil {
+	if err := l.unused.settle(l.device.Leftovers, l.tf); err != nil {
 		return l.input.Blame(fmt.Errorf("timeframe %d %w", l.meta.Number, err))
 	}
 	for _, cause := range slices.Concat(l.damage, dissent) {
@@ -100,6 +100,9 @@ func (l *loader) loadBlock(ctx context.Context, header *tffile.Header) error {
 		return nil
 	}
 	l.ballot.add(header)
+	if !l.device.Share.has(header.Link) {
+		return nil
+	}
 	output := slices.Index(detectors, header.Origin)
 	if output < 0 || header.Description != tffile.RawData {
 		output = len(detectors)
@@ -133,7 +136,7 @@ func (l *loader) loadBlock(ctx context.Context, header *tffile.Header) error {
 	if output < len(detectors) && !header.HasOrbit() {
 		l.ballot.addPage(payload)
 	}
-	if header.Origin == "TPC" && header.Description == tffile.RawData && (l.device.RefuseUnused || l.device.Only != "") {
+	if l.device.minds(header.Link) {
 		l.unused.addTPCPages(payload)
 	}
 	return nil

@@ -41,8 +41,8 @@ type reader struct {
 	Select        counters `option:"select" help:"Read only the timeframes with these counters, such as 1,5,10-20."`
 	MaxTimeframes uint64   `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
 	Rate          float64  `option:"rate" effect:"none" default:"0" help:"Replay at most this many timeframes a second; 0 is no limit."`
-	RefuseUnused  bool     `option:"refuse-unused" default:"false" help:"Stop at data that the workflow would leave out: blocks that no device takes, and TPC pages other than ZS."`
-	Only          string   `option:"only" flag:"only" enum:"tpc-zs" help:"Accept that the workflow uses only this data, and count the rest."`
+	Share         share    `option:"share" help:"Read only part I of N of the links, given as I/N, so that N readout nodes can replay the same files."`
+	Leftovers
 
 	memory int64
 	// reading is closed with the device, in case its run does not finish.

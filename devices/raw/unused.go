@@ -6,10 +6,41 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
 	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 	"github.com/driftline-dpl/driftline/dpl"
 )
+
+// Leftovers are the options of a source of raw data about what its workflow does not use.
+type Leftovers struct {
+	RefuseUnused bool   `option:"refuse-unused" default:"false" help:"Stop at data that the workflow would leave out: blocks that no device takes, and TPC pages other than ZS."`
+	Only         string `option:"only" flag:"only" enum:"tpc-zs" help:"Accept that the workflow uses only this data, and count the rest."`
+}
+
+// Settle is for a source other than tf-reader. It counts the unused data of a timeframe, or
+// returns the end of a sentence that refuses it.
+func (o Leftovers) Settle(tf *dpl.Timeframe, wanted, unwanted []*rawdata.Blocks) error {
+	var u unused
+	for _, blocks := range unwanted {
+		for i := range blocks.Len() {
+			u.addBlock(&tffile.Header{Link: blocks.Link(i), Size: int64(len(blocks.Payload.Row(i)))})
+		}
+	}
+	for _, blocks := range wanted {
+		for i := range blocks.Len() {
+			if o.minds(blocks.Link(i)) {
+				u.addTPCPages(blocks.Payload.Row(i))
+			}
+		}
+	}
+	return u.settle(o, tf)
+}
+
+// minds reports whether the kinds of a link's pages matter.
+func (o Leftovers) minds(link tffile.Link) bool {
+	return (o.RefuseUnused || o.Only != "") && link.Origin == "TPC" && link.Description == tffile.RawData
+}
 
 // unused tallies the data of a timeframe that the workflow leaves out.
 type unused struct {
@@ -38,14 +69,14 @@ func (u *unused) addBlock(header *tffile.Header) {
 func (u *unused) addTPCPages(payload []byte) { u.tpc.Add(payload, zs.Window{}) }
 
 // settle counts the unused data, or returns the end of a sentence that refuses it.
-func (u *unused) settle(device *reader, tf *dpl.Timeframe) error {
+func (u *unused) settle(options Leftovers, tf *dpl.Timeframe) error {
 	kinds := slices.Sorted(maps.Keys(u.kinds))
 	for i, pages := range []int64{u.tpc.IDC, u.tpc.SAC, u.tpc.Other} {
 		if pages > 0 {
 			kinds = append(kinds, []string{"TPC IDC pages", "TPC SAC pages", "TPC pages of other kinds than ZS"}[i])
 		}
 	}
-	if len(kinds) > 0 && device.RefuseUnused && device.Only == "" {
+	if len(kinds) > 0 && options.RefuseUnused && options.Only == "" {
 		return fmt.Errorf("has data that this workflow would not store: %s; give --only tpc-zs to leave it out", strings.Join(kinds, ", "))
 	}
 	for _, kind := range kinds {

@@ -88,6 +88,8 @@ type Description struct {
 	Timer time.Duration
 	// OnDemand has the conditions that the device looks up itself.
 	OnDemand []Condition
+	// Holds says that the device may keep inputs beyond their call. It is called even for a timeframe without any.
+	Holds bool
 }
 
 // IsSource reports whether the device brings timeframes into the workflow.

@@ -60,6 +60,23 @@ type Run struct {
 	Task *Task
 	// Restarted says that the run began earlier, with a process of this expendable device that has died.
 	Restarted bool
+	// Holdable is how many bytes of inputs a holder may keep. It is 0 for an expendable device, which may keep none.
+	Holdable int64
+	// Follow is for a source that must know what becomes of its timeframes, and may be called once, in Start.
+	// From then on, hear is called on another goroutine, even after Finish, and must not block. hurry has
+	// the writers sync as soon as they have the timeframes up to a number.
+	// After a stop, such a source is called until it ends its stream. Follow is nil in dpltest.
+	Follow func(hear func(News)) (hurry func(number uint32)) `cbor:"-" json:"-"`
+}
+
+// News is what a source hears of its node.
+type News struct {
+	// Number, unless 0, is a timeframe that has its verdict. Causes are those of damage or failure.
+	Number uint32
+	Failed bool
+	Causes []string
+	// Room, if Number is 0, is how many bytes the timeframe that is being read can get without waiting.
+	Room int64
 }
 
 // Identity says which timeframe of the experiment this is.
@@ -111,6 +128,10 @@ type Call struct {
 	// Inputs has the values that arrived at each input port.
 	Inputs [][]Data
 	Host   Host
+	// Hold keeps the inputs, and delays the verdict, until release is called. It is nil if the device may keep none.
+	Hold func() (release func(Result))
+	// Causes tell a holder what is wrong with the timeframe so far.
+	Causes []string
 
 	// Outputs has the value made for each output port, or nil.
 	Outputs []*Data

@@ -135,6 +135,9 @@ func (l *Layout) Sizes(lengths []int) ([]int64, error) {
 	return sizes, nil
 }
 
+// MaxScalarBytes limits a string.
+const MaxScalarBytes = 64 << 10
+
 // Scalar is the value of a scalar field: Text for a string, and otherwise Bits, which holds
 // an integer extended to 64 bits, a float's own bit pattern, or 1 for true.
 type Scalar struct {

@@ -33,6 +33,9 @@ func (s *Scheduler) begin(w *worker, t *task) {
 	}
 	// Producers answer in any order, which a device must not be able to see.
 	slices.SortFunc(message.Inputs, func(a, b wire.Input) int { return cmp.Or(a.Port-b.Port, a.Feed-b.Feed) })
+	if w.device.Holds {
+		message.Causes = firstOf(causesAbove(w.device, &t.round.verdict))
+	}
 	if t.occasion == port.OnTimeframe {
 		message.Leases = s.lendUsual(w)
 	}
@@ -62,6 +65,9 @@ func (s *Scheduler) Done(workerID int, done *wire.Done) error {
 	if keep := done.Result.Keep; keep != nil && slices.ContainsFunc(keep.Unchanged, func(i int) bool { return i < 0 || i >= len(d.outputs) }) {
 		return errors.New("it keeps an unknown output")
 	}
+	if done.Held && (!d.Holds || d.Expendable) {
+		return errors.New("it holds inputs, but may not")
+	}
 	if done.Result.Synced {
 		s.synced(w)
 	}
@@ -73,10 +79,14 @@ func (s *Scheduler) Done(workerID int, done *wire.Done) error {
 		if done.Identity == nil {
 			s.endCall(w)
 			s.reportAside(r)
-			s.Stop()
+			s.stopping = true
+			s.advance()
 			return nil
 		}
 		s.admit(r, *done.Identity)
+	}
+	if done.Held {
+		s.holdInputs(w)
 	}
 	values := s.seal(w, done.Outputs, sizes)
 	if c.occasion == port.OnTimeframe {

@@ -289,7 +289,7 @@ func (s *Scheduler) checkOldestFits() {
 	need := c.round.need + s.keeping.held + s.shortfall(c)
 	budget, _ := s.budgets()
 	if c.need+s.shortfall(c) <= budget && slices.ContainsFunc(s.workers, func(w *worker) bool {
-		return !w.device.Expendable && w.call != nil && w.call.wants == nil
+		return w.holds > 0 || !w.device.Expendable && w.call != nil && w.call.wants == nil
 	}) {
 		return
 	}

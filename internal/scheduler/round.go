@@ -199,9 +199,9 @@ func (s *Scheduler) becomeReady(t *task) {
 	}
 }
 
-// hasWork reports whether anything but kept values has come. For a device that makes them, a timeframe is enough.
+// hasWork reports whether anything but kept values has come. For a device that makes them, or holds, a timeframe is enough.
 func hasWork(t *task) bool {
-	if t.device.store != nil {
+	if t.device.store != nil || t.device.Holds && t.occasion == port.OnTimeframe {
 		return t.occasion == port.OnTimeframe
 	}
 	return slices.ContainsFunc(t.inputs, func(d delivery) bool { return d.value.serial == 0 })

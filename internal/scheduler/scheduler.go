@@ -41,6 +41,9 @@ type Config struct {
 // Kept outputs belong to no round. They count as memory of the younger rounds, and so never
 // eat into the reserve.
 //
+// Inputs that a device holds beyond its call count as memory of the younger rounds too. They can
+// eat into the reserve, but are released without any help from this node.
+//
 // Expendable devices stand outside these rules. Each pays from a share of its own for what it
 // holds, and is skipped rather than waited for.
 type Scheduler struct {
@@ -70,6 +73,10 @@ type Scheduler struct {
 	loans       int
 	// asking has the workers that wait for memory.
 	asking []*worker
+
+	// holds has, by call, the inputs that devices keep beyond it.
+	holds    map[uint64]*holding
+	follower follower
 
 	running, stopping, halted bool
 	sourceTickDue             bool
@@ -125,13 +132,15 @@ type worker struct {
 	// usual has the buffers that its last call for a timeframe filled.
 	usual    []int
 	unsynced []*round
+	// holds counts the calls whose inputs it still keeps.
+	holds int
 	// tick is its last tick's round.
 	tick *round
 }
 
 // New returns a scheduler between runs. Workers are numbered through the replicas of all devices.
 func New(plan *topology.Plan, config Config) *Scheduler {
-	s := &Scheduler{config: config, pages: newPages(config.Addresses)}
+	s := &Scheduler{config: config, pages: newPages(config.Addresses), holds: map[uint64]*holding{}}
 	criticalWorkers := 0
 	for i := range plan.Devices {
 		d := &device{Device: &plan.Devices[i], index: i}
@@ -171,7 +180,7 @@ func New(plan *topology.Plan, config Config) *Scheduler {
 	return s
 }
 
-// Command is a [Call], [Grant], [Punch], [Loan], [Verdict] or [OutOfMemory]. They are carried out in order.
+// Command is a [Call], [Grant], [Punch], [Loan], [Verdict], [News], [Sync] or [OutOfMemory]. They are carried out in order.
 type Command interface{ command() }
 
 type (
@@ -217,7 +226,7 @@ func (s *Scheduler) SetTime(now time.Duration) { s.now = now }
 
 // Start begins a run. The one before it has finished.
 func (s *Scheduler) Start() {
-	s.running, s.stopping, s.admitted = true, false, 0
+	s.running, s.stopping, s.admitted, s.follower.hurried = true, false, 0, nil
 	for _, d := range s.devices {
 		d.finishing, d.finished = false, false
 	}
@@ -225,8 +234,9 @@ func (s *Scheduler) Start() {
 }
 
 // Stop ends admission. What is admitted finishes, and then the devices do, in graph order.
+// A source that follows its node has promised timeframes to others, and so ends its stream itself.
 func (s *Scheduler) Stop() {
-	s.stopping = true
+	s.stopping = s.stopping || !s.follower.follows
 	s.advance()
 }
 
@@ -296,6 +306,7 @@ func (s *Scheduler) advance() {
 	s.grantAsking()
 	s.read()
 	s.checkOldestFits()
+	s.serveFollower()
 }
 
 // read calls the source if the window has room. The first timeframe runs alone, to learn its need.
@@ -333,7 +344,7 @@ func (s *Scheduler) dispatch(d *device) {
 func (s *Scheduler) finish(d *device) {
 	if !s.stopping || d.finished || len(d.queue) > 0 ||
 		slices.ContainsFunc(d.producers, func(p *device) bool { return !p.finished }) ||
-		slices.ContainsFunc(d.replicas, func(w *worker) bool { return w.call != nil }) {
+		slices.ContainsFunc(d.replicas, func(w *worker) bool { return w.call != nil || d.finishing && w.holds > 0 }) {
 		return
 	}
 	if !d.finishing {

@@ -76,6 +76,7 @@ func (v *Verdict) use(objects []port.Object) {
 func (s *Scheduler) judge() {
 	for len(s.unjudged) > 0 && s.unjudged[0].open == 0 && s.unjudged[0].unsynced == 0 {
 		s.commands = append(s.commands, s.unjudged[0].verdict)
+		s.tellVerdict(&s.unjudged[0].verdict)
 		s.unjudged[0], s.unjudged = nil, s.unjudged[1:]
 	}
 }
@@ -94,7 +95,11 @@ func (s *Scheduler) Abandon() {
 			unsyncedAt[r] = append(unsyncedAt[r], w.device.Name)
 		}
 	}
+	for _, h := range s.holds {
+		unsyncedAt[h.round] = append(unsyncedAt[h.round], h.worker.device.Name)
+	}
 	for _, r := range s.unjudged {
+		slices.Sort(unsyncedAt[r])
 		if r.open > 0 {
 			r.verdict.blame(Failed, "the workflow ended while it was at "+strings.Join(holders(r), ", "))
 		} else if r.unsynced > 0 {

@@ -154,6 +154,7 @@ func (s *supervisor) begin(begun port.Run) (err error) {
 func (s *supervisor) startProcess(p *process) {
 	run := s.run.Run
 	run.Restarted, p.slot.epoch, p.epoch = p.slot.epoch == s.epoch, s.epoch, s.epoch
+	run.Holdable = s.scheduler.Holdable(p.slot.worker)
 	p.order(starting)
 	s.send(p, &wire.Down{Start: &run})
 }

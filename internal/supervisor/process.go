@@ -139,6 +139,9 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 	case up.Error != "":
 		s.blameError(p, up.Error)
 		return nil
+	case up.Hurry != nil && p.slot.worker == 0:
+		s.scheduler.Hurry(*up.Hurry)
+		return nil
 	case up.Unpinned:
 		return s.pinning.onUnpinned(p)
 	case up.Epoch != p.epoch:
@@ -162,6 +165,10 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 		}
 	case up.Pins && p.ordered == configuring && !p.slot.device.Expendable:
 		s.pinning.pinners = append(s.pinning.pinners, &pinner{process: p})
+	case up.Follows && p.ordered == starting && p.slot.worker == 0:
+		s.scheduler.Follow()
+	case up.Release != nil:
+		return s.scheduler.Release(p.slot.worker, up.Release)
 	case up.Synced:
 		s.scheduler.Synced(p.slot.worker)
 	case up.Hello != 0 && p.ordered == joining:

@@ -280,6 +280,10 @@ func (s *supervisor) carryOut() {
 			s.punch(command)
 		case scheduler.Verdict:
 			s.record(command)
+		case scheduler.News:
+			s.send(s.slots[0].process, &wire.Down{News: &command.News})
+		case scheduler.Sync:
+			s.send(s.slots[command.Worker].process, &wire.Down{Sync: true})
 		case scheduler.OutOfMemory:
 			s.failForMemory(command)
 		}

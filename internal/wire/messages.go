@@ -28,7 +28,7 @@ type Down struct {
 	Start     *port.Run  `cbor:"6,keyasint,omitempty"`
 	// Stop tells a source that the run is to stop.
 	Stop bool `cbor:"7,keyasint,omitempty"`
-	// Sync asks a writer to sync now, because the workflow is about to be killed.
+	// Sync asks a writer to sync now, because the source hurries or the workflow is about to be killed.
 	Sync     bool        `cbor:"8,keyasint,omitempty"`
 	Severity *slog.Level `cbor:"9,keyasint,omitempty"`
 	// Stacks asks for the stacks of all goroutines on standard error.
@@ -37,6 +37,8 @@ type Down struct {
 	Profile *ProfileOrder `cbor:"12,keyasint,omitempty"`
 	// Unpin asks a device that pins to give up a range that is about to lose its pages.
 	Unpin *Range `cbor:"20,keyasint,omitempty"`
+	// News is for a source that follows its node.
+	News *port.News `cbor:"30,keyasint,omitempty"`
 }
 
 // Up is a message from a device. One of its fields is set.
@@ -60,6 +62,17 @@ type Up struct {
 	// Pins says that the device will register pages of the pool with a GPU. Unpinned answers Unpin.
 	Pins     bool `cbor:"20,keyasint,omitempty"`
 	Unpinned bool `cbor:"21,keyasint,omitempty"`
+	// Follows asks for News, and Hurry for a sync of the timeframes up to a number.
+	Follows bool     `cbor:"30,keyasint,omitempty"`
+	Hurry   *uint32  `cbor:"31,keyasint,omitempty"`
+	Release *Release `cbor:"32,keyasint,omitempty"`
+}
+
+// Release gives up the inputs that a call has held, with the rest of its result.
+type Release struct {
+	_      struct{} `cbor:",toarray"`
+	Call   uint64
+	Result port.Result
 }
 
 // Range is a part of the pool.
@@ -98,6 +111,8 @@ type Call struct {
 	Leases []Lease
 	// Trace is the call's span, if its timeframe is traced.
 	Trace *Trace
+	// Causes tell a holder what is wrong with the timeframe so far.
+	Causes []string
 }
 
 // Trace identifies a span of OpenTelemetry.
@@ -186,4 +201,6 @@ type Done struct {
 	Result  port.Result
 	// Identity comes from a source, unless it is at the end of its stream.
 	Identity *port.Identity
+	// Held says that the inputs are in use until a Release.
+	Held bool
 }

@@ -45,12 +45,13 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 	w.origin.Run.Store(cmp.Or(w.run, call.Identity.Run))
 	w.origin.Timeframe.Store(call.Number)
 	slog.DebugContext(ctx, "called")
+	held := w.offerHold(call, message)
 	err := w.device.Handle(ctx, call)
 	w.origin.Timeframe.Store(0)
 	if err == nil {
 		err = h.broken
 	}
-	done := &wire.Done{Call: message.ID, Result: call.Result}
+	done := &wire.Done{Call: message.ID, Result: call.Result, Held: held.taken.Load()}
 	reads := w.isSource && call.Occasion == port.OnTimeframe
 	if reads {
 		done.Identity = &call.Identity
@@ -79,6 +80,7 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 		w.setUnsynced(call.Result.Unsynced)
 	}
 	w.send(&wire.Up{Done: done})
+	held.answered()
 	return nil
 }
 

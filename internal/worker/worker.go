@@ -58,6 +58,9 @@ type worker struct {
 	view   *pool.View
 	// unpin is set if the device pins pages.
 	unpin atomic.Pointer[func(*wire.Range)]
+	// follower is set if the source follows its node.
+	follower atomic.Pointer[func(port.News)]
+	mayHold  bool
 	// inputs has a layout for each feed of each port.
 	inputs [][]*port.Layout
 	// firstBuffer has the number of each output's first buffer, and then that of all buffers.
@@ -124,6 +127,8 @@ func (w *worker) receive(message *wire.Down) {
 		w.grants <- message.Grant
 	case message.Unpin != nil:
 		go w.giveUpPins(message.Unpin)
+	case message.News != nil:
+		w.hear(*message.News)
 	case message.Stop:
 		w.stop()
 	case message.Severity != nil:
@@ -151,6 +156,7 @@ func (w *worker) serve(ctx context.Context) (err error) {
 			case order.Start != nil:
 				w.memory, w.run = order.Start.Memory, order.Start.Number
 				w.origin.Run.Store(w.run)
+				w.mayHold, order.Start.Follow = order.Start.Holdable > 0, w.follow
 				w.conditions.Forget()
 				err = w.acknowledge(w.device.Start(ctx, order.Start))
 			case order.Sync:

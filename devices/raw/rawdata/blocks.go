@@ -1,6 +1,12 @@
 // Package rawdata holds the table in which raw data travels between devices.
 package rawdata
 
+import (
+	"bytes"
+
+	"github.com/driftline-dpl/driftline/devices/raw/tffile"
+)
+
 // Blocks has a row per block of a raw timeframe, in the order of the file. A detector's blocks
 // travel as ORIGIN/RAWDATA, such as TPC/RAWDATA; each is a run of pages from one link.
 type Blocks struct {
@@ -18,6 +24,13 @@ type Blocks struct {
 
 // Len returns the number of blocks.
 func (b *Blocks) Len() int { return len(b.SubSpec) }
+
+// Link returns the link of one block.
+func (b *Blocks) Link(i int) tffile.Link {
+	return tffile.Link{
+		Origin: string(bytes.TrimRight(b.Origin[i][:], "\x00")), Description: string(bytes.TrimRight(b.Description[i][:], "\x00")), SubSpec: b.SubSpec[i],
+	}
+}
 
 // Payloads holds the payloads of all blocks end to end, without alignment.
 type Payloads struct {

@@ -21,8 +21,8 @@ type Link struct {
 
 func (l Link) String() string { return fmt.Sprintf("%s/%s/%d", l.Origin, l.Description, l.SubSpec) }
 
-// compare gives the order of links in a timeframe.
-func (l Link) compare(other Link) int {
+// Compare gives the order of links in a timeframe.
+func (l Link) Compare(other Link) int {
 	return cmp.Or(cmp.Compare(l.Description, other.Description),
 		cmp.Compare(l.Origin, other.Origin), cmp.Compare(l.SubSpec, other.SubSpec))
 }

@@ -84,7 +84,7 @@ func (tf *Timeframe) Marshal() ([]byte, error) {
 		}
 		payloads[block.Link] = append(payloads[block.Link], block.Payload)
 	}
-	slices.SortFunc(links, Link.compare)
+	slices.SortFunc(links, Link.Compare)
 	var file memoryFile
 	w := NewWriter(&file)
 	w.Begin(tf.Identity, tf.Created, len(links))

@@ -45,7 +45,7 @@ func (w *Writer) WriteLink(link Link, payloads ...[]byte) error {
 	if len(link.Origin) > originWidth || len(link.Description) > descriptionWidth {
 		return fmt.Errorf("link %v: an origin has at most %d bytes, and a description %d", link, originWidth, descriptionWidth)
 	}
-	if len(w.index) > 0 && link.compare(w.previous) <= 0 {
+	if len(w.index) > 0 && link.Compare(w.previous) <= 0 {
 		return fmt.Errorf("link %v is out of order after %v", link, w.previous)
 	}
 	w.previous = link

@@ -1,0 +1,5 @@
+package transport
+
+import "github.com/driftline-dpl/driftline/dpl/app"
+
+var helperCommands []app.Command

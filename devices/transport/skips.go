@@ -1,0 +1,34 @@
+package transport
+
+import (
+	"fmt"
+
+	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/dpl"
+)
+
+// notAdmitted is the total of the timeframes that were skipped.
+const notAdmitted = "not_admitted"
+
+// skips reports timeframes that were not admitted, a range of counters at a time.
+type skips struct {
+	first, last *assign.Account
+	total       int64
+}
+
+func (s *skips) add(tf *dpl.Timeframe, account *assign.Account) {
+	if s.first != nil && account.Identity.Counter != s.last.Identity.Counter+1 {
+		s.report(tf)
+	}
+	if s.last = account; s.first == nil {
+		s.first = account
+	}
+	s.total++
+}
+
+func (s *skips) report(tf *dpl.Timeframe) {
+	if s.first != nil {
+		tf.BadInput(fmt.Errorf("counters %d to %d: %s", s.first.Identity.Counter, s.last.Identity.Counter, assign.NotAdmitted(s.first.SkippedBy)))
+		s.first = nil
+	}
+}
