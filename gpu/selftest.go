@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -68,10 +69,14 @@ func (m *Module) compare(ctx context.Context, stage Stage) error {
 	if err == nil {
 		err = m.try(ctx, trial)
 	}
-	if err != nil {
-		return fmt.Errorf("%s fails its self-test on %v: %w", stage.Program.Name(), m.Device.Info, err)
+	switch card := m.Device.Info.String(); {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), card):
+		return fmt.Errorf("%s fails its self-test: %w", stage.Program.Name(), err)
+	default:
+		return fmt.Errorf("%s fails its self-test on %s: %w", stage.Program.Name(), card, err)
 	}
-	return nil
 }
 
 func (m *Module) try(ctx context.Context, trial *Trial) error {

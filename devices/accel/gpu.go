@@ -25,6 +25,10 @@ func (o *Options) Open(ctx context.Context, setup *dpl.Setup, stage gpu.Stage, s
 	if err := o.check(); err != nil || o.GPU == off {
 		return g, err
 	}
+	if g.optional && setup.Fallback != nil {
+		// Before ROCm 7, a fault in a kernel aborts the process.
+		defer setup.Fallback("gpu", off)()
+	}
 	err := g.open(ctx, o, setup, stage, setUp)
 	if err == nil {
 		return g, nil

@@ -36,7 +36,7 @@ func TestBothBackEndsRunEmbeddedCode(t *testing.T) {
 			if clitest.Contains(t, result.Output, "rooter ran on", arch); result.Totals["gpu_microseconds"] == 0 {
 				t.Errorf("no kernel time in %v", result.Totals)
 			}
-			if compiles := standIn.Journal("compile"); len(compiles) > 0 || strings.Contains(result.Output, "WARN") {
+			if compiles := standIn.Journal("compile"); len(compiles) > 0 || strings.Contains(result.Output, "warning:") {
 				t.Errorf("compiled %q, and printed\n%s", compiles, result.Output)
 			}
 		})
@@ -91,13 +91,24 @@ func TestUnusableGPU(t *testing.T) {
 			result := run(t, 0, flags)
 			expectOnCPU(t, result, 4)
 			clitest.Contains(t, result.Output, "using the CPU", c.cause)
-			if strings.Contains(result.Output, "WARN") != c.warns {
+			if strings.Contains(result.Output, "warning:") != c.warns {
 				t.Errorf("a warning is due: %v\n%s", c.warns, result.Output)
 			}
 			_, flags = install(t, c.config, "hip")
 			clitest.Contains(t, run(t, 2, flags).Output, "--gpu hip", c.cause)
 		})
 	}
+}
+
+func TestDriverThatAbortsTheProcess(t *testing.T) {
+	t.Parallel()
+	_, flags := install(t, gputest.Config{Crash: "count"}, "auto")
+	result := run(t, 0, flags, "--pipeline=rooter:2")
+	expectOnCPU(t, result, 4)
+	clitest.Contains(t, result.Output, "while configuring, and is started again with gpu=off")
+	clitest.Contains(t, run(t, 1, flags, "--set=rooter.gpu=hip").Failure.Message, "rooter")
+	_, flags = install(t, gputest.Config{Crash: "count", After: 2}, "auto")
+	clitest.Contains(t, run(t, 1, flags).Failure.Message, "rooter", "timeframe 2")
 }
 
 func TestOffLoadsNothing(t *testing.T) {

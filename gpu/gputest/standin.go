@@ -39,10 +39,10 @@ type Config struct {
 	// Stale leaves in new memory what the last buffer of that size held, as a real GPU may.
 	Stale bool
 
-	// Stall, Fault and Wrong name a kernel, or "*" for any, that never ends, breaks the GPU, or does
-	// nothing. The first After launches of it are sound.
-	Stall, Fault, Wrong string
-	After               int
+	// Stall, Fault, Crash and Wrong name a kernel, or "*" for any, that never ends, breaks the GPU,
+	// aborts the process, or does nothing. The first After launches of it are sound.
+	Stall, Fault, Crash, Wrong string
+	After                      int
 
 	// Variant and RTC are for [Load] and [Options].
 	Variant string
@@ -137,7 +137,7 @@ func (c Config) ownArch() string {
 func (c Config) setup() []byte {
 	digit := map[bool]int{true: 1}
 	return fmt.Appendln(nil, max(0, cmp.Or(c.GPUs, 1)), cmp.Or(c.Wave, 64), digit[c.Reverse], cmp.Or(c.Memory, 4<<30), c.After, digit[c.Unpinnable], digit[c.Stale],
-		digit[isSanitized()], cmp.Or(c.Arch, c.ownArch()), cmp.Or(c.Stall, "-"), cmp.Or(c.Fault, "-"), cmp.Or(c.Wrong, "-"))
+		digit[isSanitized()], cmp.Or(c.Arch, c.ownArch()), cmp.Or(c.Stall, "-"), cmp.Or(c.Fault, "-"), cmp.Or(c.Wrong, "-"), cmp.Or(c.Crash, "-"))
 }
 
 // Journal returns what all processes have asked of the stand-in, as far as it begins with the prefix:

@@ -43,6 +43,9 @@ type Setup struct {
 	// buffer of the pool as release sees it, which is also how it can be registered.
 	// Pin is nil where nothing may be registered: in an expendable device, and in dpltest.
 	Pin func(release func(memory []byte)) (writable func(buffer []byte) ([]byte, bool)) `cbor:"-"`
+	// Fallback is for a step of Configure that can kill the process, as a GPU's driver can. If the process
+	// crashes before passed is called, it is started again with the option set to that value. It is nil in dpltest.
+	Fallback func(option, value string) (passed func()) `cbor:"-"`
 }
 
 // Run is what a device is told at the start of each run.

@@ -25,9 +25,10 @@ type process struct {
 	output *capture
 	state  State
 	// epoch is that of the last run that it was started in.
-	epoch   uint32
-	ordered order
-	spawned time.Time
+	epoch    uint32
+	ordered  order
+	spawned  time.Time
+	fallback wire.Fallback
 
 	// since is the time of its last progress while it owes an answer, and otherwise zero.
 	since time.Time
@@ -169,6 +170,9 @@ func (s *supervisor) heed(p *process, up *wire.Up) error {
 		s.scheduler.Follow()
 	case up.Release != nil:
 		return s.scheduler.Release(p.slot.worker, up.Release)
+	case up.Fallback != nil && p.ordered == configuring:
+		p.fallback = *up.Fallback
+		s.send(p, &wire.Down{Noted: true})
 	case up.Synced:
 		s.scheduler.Synced(p.slot.worker)
 	case up.Hello != 0 && p.ordered == joining:
@@ -222,7 +226,7 @@ func (s *supervisor) configurationOf(slot *slot) *wire.Configure {
 		}
 	}
 	return &wire.Configure{
-		Type: device.Type.Name, Options: device.Options, Setup: setup, Outputs: device.Outputs,
+		Type: device.Type.Name, Options: merged(device.Options, slot.fallbacks), Setup: setup, Outputs: device.Outputs,
 		Severity: device.Severity, SyncPeriod: device.SyncPeriod, FailOnError: device.OnError == "fail", NUMANode: slot.placement.NUMANode,
 		Conditions: &s.Plan.Conditions, MayPin: !device.Expendable,
 	}
@@ -244,7 +248,8 @@ func (s *supervisor) onExit(exit proc.Exit) {
 	}
 	proc.KillGroup(p.pid)
 	delete(s.byPID, p.pid)
-	if p.state != Exiting || exit.Status != 0 {
+	again := s.fallsBack(p, exit)
+	if !again && (p.state != Exiting || exit.Status != 0) {
 		s.blameExit(p, exit)
 	}
 	delete(s.byLink, p.link.Number)
@@ -257,5 +262,7 @@ func (s *supervisor) onExit(exit proc.Exit) {
 	s.captures = append(slices.DeleteFunc(s.captures, (*capture).ended), p.output)
 	if p.slot.device.Expendable {
 		s.onExpendableGone(p)
+	} else if again {
+		s.spawn(p.slot)
 	}
 }

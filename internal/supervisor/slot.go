@@ -14,6 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/topology"
 )
@@ -38,6 +39,8 @@ type slot struct {
 	backOff   *backoff.ExponentialBackOff
 	restartAt time.Time
 	restarts  int
+	// fallbacks override the options, after a crash that one of its processes had foreseen.
+	fallbacks port.Values
 	// complained says that an error of this expendable replica has been logged.
 	complained bool
 }

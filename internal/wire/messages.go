@@ -39,6 +39,8 @@ type Down struct {
 	Unpin *Range `cbor:"20,keyasint,omitempty"`
 	// News is for a source that follows its node.
 	News *port.News `cbor:"30,keyasint,omitempty"`
+	// Noted answers a Fallback.
+	Noted bool `cbor:"21,keyasint,omitempty"`
 }
 
 // Up is a message from a device. One of its fields is set.
@@ -62,6 +64,8 @@ type Up struct {
 	// Pins says that the device will register pages of the pool with a GPU. Unpinned answers Unpin.
 	Pins     bool `cbor:"20,keyasint,omitempty"`
 	Unpinned bool `cbor:"21,keyasint,omitempty"`
+	// Fallback replaces the last one.
+	Fallback *Fallback `cbor:"22,keyasint,omitempty"`
 	// Follows asks for News, and Hurry for a sync of the timeframes up to a number.
 	Follows bool     `cbor:"30,keyasint,omitempty"`
 	Hurry   *uint32  `cbor:"31,keyasint,omitempty"`
@@ -73,6 +77,12 @@ type Release struct {
 	_      struct{} `cbor:",toarray"`
 	Call   uint64
 	Result port.Result
+}
+
+// Fallback is the option to start a device with again if it crashes while configuring. The zero value is none.
+type Fallback struct {
+	_             struct{} `cbor:",toarray"`
+	Option, Value string
 }
 
 // Range is a part of the pool.

@@ -40,6 +40,7 @@ type worker struct {
 	// orders has the messages that are carried out one after another.
 	orders chan *wire.Down
 	grants chan *wire.Grant
+	noted  chan struct{}
 	// epoch is that of the run last started.
 	epoch    atomic.Uint32
 	severity slog.LevelVar
@@ -76,6 +77,7 @@ func Run(link int, definitions []port.Definition) error {
 	w := &worker{definitions: definitions, orders: make(chan *wire.Down, 8), grants: make(chan *wire.Grant, 8), syncDue: time.NewTimer(0)}
 	w.syncDue.Stop()
 	slog.SetDefault(w.origin.Logger(os.Stderr, &w.severity))
+	w.noted = make(chan struct{})
 	unix.CloseOnExec(poolFD)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
@@ -129,6 +131,8 @@ func (w *worker) receive(message *wire.Down) {
 		go w.giveUpPins(message.Unpin)
 	case message.News != nil:
 		w.hear(*message.News)
+	case message.Noted:
+		w.noted <- struct{}{}
 	case message.Stop:
 		w.stop()
 	case message.Severity != nil:
@@ -202,6 +206,7 @@ func (w *worker) configure(ctx context.Context, config *wire.Configure) (err err
 	if w.view, err = pool.Map(os.NewFile(poolFD, "the memory pool"), config.NUMANode); err != nil {
 		return err
 	}
+	config.Setup.Fallback = w.fallback
 	if config.MayPin {
 		config.Setup.Pin = w.pin
 	}

@@ -150,6 +150,7 @@ static bool due(const char *chosen, const char *kernel) {
 }
 
 static void execute(const Function &kernel, const void *arguments, unsigned blocks) {
+	if (due(setup.crash, kernel.name)) abort();
 	if (due(setup.stall, kernel.name)) {
 		stalled = true;
 	} else if (due(setup.fault, kernel.name)) {

@@ -10,7 +10,7 @@
 
 // Setup is gputest.Config. Each copy of the library has its own, in a file beside it.
 struct Setup {
-	char folder[4096], arch[64], stall[64], fault[64], wrong[64];
+	char folder[4096], arch[64], stall[64], fault[64], wrong[64], crash[64];
 	int gpus, wave, reverse, after, unpinnable, stale, sanitized;
 	size_t memory;
 };
@@ -22,8 +22,8 @@ static Setup readSetup() {
 	snprintf(s.folder, sizeof s.folder, "%s", self.dli_fname);
 	strcpy(strrchr(s.folder, '/'), "/setup");
 	FILE *file = fopen(s.folder, "re");
-	if (!file || fscanf(file, "%d %d %d %zu %d %d %d %d %63s %63s %63s %63s", &s.gpus, &s.wave, &s.reverse, &s.memory, &s.after, &s.unpinnable,
-	                    &s.stale, &s.sanitized, s.arch, s.stall, s.fault, s.wrong) != 12)
+	if (!file || fscanf(file, "%d %d %d %zu %d %d %d %d %63s %63s %63s %63s %63s", &s.gpus, &s.wave, &s.reverse, &s.memory, &s.after, &s.unpinnable,
+	                    &s.stale, &s.sanitized, s.arch, s.stall, s.fault, s.wrong, s.crash) != 13)
 		abort();
 	fclose(file);
 	*strrchr(s.folder, '/') = 0;
