@@ -31,7 +31,7 @@ func TestTuningReachesLaterRuns(t *testing.T) {
 	matches(t, output, `narrow +[\d.]+ ms in kernels`, `wide +[\d.]+ ms in kernels`)
 	_, best, _ := strings.Cut(strings.TrimSpace(output), "later runs use ")
 	clitest.Contains(t, line(t, 0, "gpu info --rtc", flags), "variant "+best+" (tuned), compiled at run time")
-	clitest.Contains(t, run(t, 0, flags).Output, "variant="+best)
+	clitest.Contains(t, run(t, 0, flags).Output, `variant="`+best)
 }
 
 func TestSelftestTriesEveryCard(t *testing.T) {
