@@ -1,6 +1,7 @@
 package tpc
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,6 +36,7 @@ type fstFlags struct {
 	Overwrite bool   `help:"Replace an earlier test's files in that folder."`
 	Report    string `placeholder:"FILE" help:"Write the workflow's report, with the checks, as JSON."`
 	Seed      uint64 `default:"1" help:"Seed of the simulation."`
+	Nodes     int    `placeholder:"N" help:"Run a whole farm on this machine instead, with N processing nodes."`
 }
 
 const (
@@ -49,6 +51,8 @@ const (
 type fullSystemTest struct {
 	config         sim.Config
 	rawDir, outDir string
+	// onFarm says where each timeframe is, if several nodes have written to outDir.
+	onFarm map[int]storedAt
 	// report is the workflow's, once it has run.
 	report map[string]any
 	checks fstChecks
@@ -67,6 +71,9 @@ type fstChecks struct {
 }
 
 func (f *fstFlags) Run() (err error) {
+	if f.Nodes < 0 || f.Nodes > maxFSTNodes {
+		return app.WithStatus(app.StatusUsage, fmt.Errorf("--nodes is %d, and must be from 1 to %d", f.Nodes, maxFSTNodes))
+	}
 	ctx, stop := interruptible()
 	defer stop()
 	if f.Output == "" {
@@ -78,12 +85,14 @@ func (f *fstFlags) Run() (err error) {
 	test.config.Orbits, test.config.Seed, test.config.Signal = 1, f.Seed, fstSignal
 	test.report = map[string]any{"timeframes": map[string]int{"admitted": 0, "completed": 0, "damaged": 0, "failed": 0}, "clusters": 0}
 
-	if err = test.run(ctx, f.Overwrite); err != nil {
-		test.checks.Error = err.Error()
-	} else {
-		test.checks.Passed = true
+	if f.Nodes > 0 {
+		err = test.runOnFarm(ctx, f.Nodes, f.Overwrite)
+	} else if err = test.run(ctx, f.Overwrite); err == nil {
 		fmt.Printf("\nPASS\n  raw data and truth  %s\n  clusters            %s\n  CTF and tracks      %s\n",
 			test.rawDir, test.outDir, filepath.Join(f.Output, "{ctf,tracks}"))
+	}
+	if test.checks.Passed = err == nil; err != nil {
+		test.checks.Error = err.Error()
 	}
 	if f.Report != "" {
 		err = errors.Join(err, test.writeReport(f.Report))
@@ -91,13 +100,17 @@ func (f *fstFlags) Run() (err error) {
 	return err
 }
 
-func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
-	fmt.Println("1/5 Simulating Pb-Pb collisions")
+func (t *fullSystemTest) simulate(ctx context.Context, overwrite bool) error {
 	folder, err := sim.NewFolder(outfile.Folder{Dir: t.rawDir, Overwrite: overwrite}, t.config)
 	if err != nil {
 		return app.WithStatus(app.StatusUsage, err)
 	}
-	if err := simulate(ctx, folder, &t.config, fstTimeframes); err != nil {
+	return simulate(ctx, folder, &t.config, fstTimeframes)
+}
+
+func (t *fullSystemTest) run(ctx context.Context, overwrite bool) error {
+	fmt.Println("1/5 Simulating Pb-Pb collisions")
+	if err := t.simulate(ctx, overwrite); err != nil {
 		return err
 	}
 	fmt.Println("\n2/5 Running the workflow tpc-clusters")
@@ -191,10 +204,11 @@ func (t *fullSystemTest) check(ctx context.Context) error {
 }
 
 func (t *fullSystemTest) storedClusters(number int) (*tpcdata.Clusters, error) {
-	paths, err := outfile.Folder{Dir: t.outDir}.Glob("clusters*.arrow")
+	at := cmp.Or(t.onFarm[number], storedAt{"clusters*.arrow", uint32(number)})
+	paths, err := outfile.Folder{Dir: t.outDir}.Glob(at.files)
 	clusters := new(tpcdata.Clusters)
 	for _, path := range paths {
-		err = errors.Join(err, flat.Read(path, uint32(number), clusters))
+		err = errors.Join(err, flat.Read(path, at.number, clusters))
 	}
 	return clusters, err
 }

@@ -5,20 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/sim"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/internal/batches"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -136,30 +134,9 @@ func sameClusters(got, want *tpcdata.Clusters) error {
 func storedTracks(dir string, number int) (*tpcdata.FittedTracks, error) {
 	paths, err := outfile.Folder{Dir: dir}.Glob("tracks*.arrow")
 	tracks := &tpcdata.FittedTracks{Clusters: tpcdata.ClusterList{Offsets: []int64{0}}}
-	for _, path := range paths {
-		err = errors.Join(err, readTracks(path, uint32(number), tracks))
-	}
-	return tracks, err
-}
-
-func readTracks(path string, number uint32, tracks *tpcdata.FittedTracks) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close() //nolint:errcheck // only read
-	reader, err := ipc.NewFileReader(file)
-	if err != nil {
-		return err
-	}
-	for i := range reader.NumRecords() {
-		batch, err := reader.RecordBatch(i)
-		if err != nil {
-			return err
-		}
-		column := func(name string) arrow.Array { return batch.Column(batch.Schema().FieldIndices(name)[0]) }
-		if batch.NumRows() == 0 || column("tf").(*array.Uint32).Value(0) != number {
-			continue
+	return tracks, errors.Join(err, batches.Each(paths, func(column batches.Columns) {
+		if column("tf").(*array.Uint32).Value(0) != uint32(number) {
+			return
 		}
 		tracks.Sector = append(tracks.Sector, column("sector").(*array.Uint8).Values()...)
 		for name, to := range map[string]*[]float32{
@@ -175,6 +152,5 @@ func readTracks(path string, number uint32, tracks *tpcdata.FittedTracks) error 
 			tracks.Clusters.Values = append(tracks.Clusters.Values, lists.ListValues().(*array.Uint32).Values()[first:end]...)
 			tracks.Clusters.Offsets = append(tracks.Clusters.Offsets, int64(len(tracks.Clusters.Values)))
 		}
-	}
-	return reader.Close()
+	}))
 }
