@@ -150,6 +150,7 @@ type commands struct {
 	Run      runCommand      `cmd:"" help:"Run a workflow."`
 	Ctl      ctlCommand      `cmd:"" help:"Command a running workflow."`
 	Topology topologyCommand `cmd:"" help:"Check or draw a workflow without running it, or export a farm."`
+	Jobs     jobsCommand     `cmd:"" help:"Run a workflow over many files, each as a task of its own."`
 	Farm     farmCommand     `cmd:"" help:"Run workflows on many nodes as one."`
 	Devices  devicesCommand  `cmd:"" help:"List the devices and built-in workflows, or show a device's options and ports."`
 	Inspect  inspectCommand  `cmd:"" help:"Show what is in a file."`
@@ -159,6 +160,9 @@ func (p *program) parseAndRun() error {
 	var root commands
 	for _, flags := range []*workflowFlags{&root.Run.Workflow, &root.Topology.Check.Workflow, &root.Topology.Graph.Workflow} {
 		flags.Bound = kong.Plugins{boundFlags(p.Devices)}
+	}
+	for _, flags := range []*workflowFlags{&root.Jobs.Run.Workflow, &root.Jobs.Submit.Workflow} {
+		flags.Bound = kong.Plugins{boundFlags(p.Devices, jobsOwnFlags...)}
 	}
 	options := []kong.Option{
 		kong.Name(p.name), kong.Description("Runs reconstruction workflows: graphs of devices that pass timeframes."),

@@ -41,6 +41,8 @@ type observeFlags struct {
 	LogFormat        string `default:"text" enum:"text,json" help:"One of ${enum}."`
 	Infologger       bool   `help:"Also send the log to ALICE's InfoLogger."`
 	InfologgerSocket string `default:"@infoLoggerD" help:"The socket of its daemon."`
+	// quiet leaves progress, failure and summary to the worker that has started the workflow.
+	quiet bool
 }
 
 // observers are all that watch one workflow.
@@ -66,7 +68,9 @@ func (f *observeFlags) startLog() *observers {
 			if entry.PID == 0 && entry.Level >= slog.LevelError {
 				return // the workflow's failure, which is printed last and in full
 			}
-			logs.TextSink(o.terminal)(entry)
+			if !f.quiet || entry.PID != 0 || entry.Level >= slog.LevelWarn {
+				logs.TextSink(o.terminal)(entry)
+			}
 		}
 	}
 	if f.Infologger {

@@ -53,12 +53,14 @@ type runCommand struct {
 	Watchdog    time.Duration `default:"5m" help:"Stop when a device makes no progress for this long. 0 never does."`
 
 	Observe observeFlags `embed:"" group:"Watching"`
+
+	Job string `hidden:"" help:"The file in which a worker has put its job, which stands in for the workflow."`
 }
 
 func (c *runCommand) Run(p *program) error {
 	// With a closed pipe or a busy terminal for output, the work still goes on.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	if p.supervises {
+	if c.Observe.quiet = c.Job != ""; p.supervises {
 		signal.Ignore(unix.SIGTTOU)
 		return c.supervise(p)
 	}
@@ -110,7 +112,7 @@ func (c *runCommand) supervise(p *program) error {
 
 func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config, error) {
 	catalog := p.catalog()
-	plan, err := c.Workflow.plan(catalog)
+	plan, made, err := c.plan(catalog)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +124,7 @@ func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config,
 	}
 	return &supervisor.Config{
 		Plan: plan, Memory: int64(c.Memory), Reserve: int64(c.Reserve), MaxInFlight: int(c.MaxInFlight),
-		Output: outfile.Folder{Dir: c.Output, Overwrite: c.Overwrite}, Provenance: provenance(plan), Totals: p.Totals,
+		Output: outfile.Folder{Dir: c.Output, Overwrite: c.Overwrite}, Provenance: made, Totals: p.Totals,
 		Controlled: c.Controlled, Session: cmp.Or(c.Session, session), Watchdog: c.Watchdog, StopTimeout: c.StopTimeout,
 		Parent: parent, Recover: catalog.recover,
 	}, nil
@@ -131,10 +133,10 @@ func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config,
 // conclude tells the user how the workflow went, first cause first.
 func (c *runCommand) conclude(p *program, report *supervisor.Report, observers *observers) error {
 	err := observers.close(report)
-	if report.Failure != nil && c.Observe.LogFormat == "text" {
+	if report.Failure != nil && c.Observe.LogFormat == "text" && !c.Observe.quiet {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", p.name, report.Failure.Describe())
 	}
-	if report.ExitStatus != StatusUsage {
+	if report.ExitStatus != StatusUsage && !c.Observe.quiet {
 		printSummary(os.Stdout, report, c.Output)
 	}
 	if c.Report != "" {

@@ -45,12 +45,18 @@ func newTerminal(out *os.File, mayRedraw bool, logLine func(string)) *terminal {
 }
 
 func (t *terminal) showProgress(status *supervisor.Status) {
+	if t.redrawn != nil || !status.Drained {
+		t.show(progressLine(status))
+	}
+}
+
+func (t *terminal) show(line string) {
 	switch {
 	case t.redrawn != nil:
-		t.line.Store(progressLine(status))
-	case time.Since(t.lastShown) >= plainProgressPeriod && !status.Drained:
+		t.line.Store(line)
+	case time.Since(t.lastShown) >= plainProgressPeriod:
 		t.lastShown = time.Now()
-		t.logLine(progressLine(status))
+		t.logLine(line)
 	}
 }
 

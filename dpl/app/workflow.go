@@ -3,6 +3,7 @@ package app
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,13 +30,14 @@ type workflowFlags struct {
 	Conditions conditionFlags `embed:"" group:"Conditions"`
 }
 
-// boundFlags returns a struct for kong with the workflow-wide flags that the devices' options are bound to.
-func boundFlags(definitions []dpl.Definition) any {
+// boundFlags returns a struct for kong with the workflow-wide flags that the devices' options are bound to,
+// but for those that the command has taken.
+func boundFlags(definitions []dpl.Definition, taken ...string) any {
 	var fields []reflect.StructField
 	seen := map[string]bool{}
 	for _, definition := range definitions {
 		for _, option := range definition.Options {
-			if option.Flag == "" || seen[option.Flag] {
+			if option.Flag == "" || seen[option.Flag] || slices.Contains(taken, option.Flag) {
 				continue
 			}
 			seen[option.Flag] = true
