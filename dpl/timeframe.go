@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/driftline-dpl/driftline/internal/port"
 )
 
@@ -101,6 +103,16 @@ func (tf *Timeframe) Count(name string, n int64) {
 // AddTriggers records triggers in the timeframe's row of the output folder's timeframes table.
 func (tf *Timeframe) AddTriggers(triggers ...Trigger) {
 	tf.report(func(result *port.Result) { result.Triggers = append(result.Triggers, triggers...) })
+}
+
+// Continue is for a source whose timeframe comes from other nodes. The timeframe joins the trace
+// of the first span given, and is linked to the others. Spans that are not sampled are left out.
+func (tf *Timeframe) Continue(origin trace.SpanContext) {
+	if origin.IsValid() && origin.IsSampled() {
+		tf.report(func(result *port.Result) {
+			result.Origins = append(result.Origins, port.TraceSpan{Trace: origin.TraceID(), Span: origin.SpanID()})
+		})
+	}
 }
 
 // Synced is for a [Syncer] that has synced on its own account: all that it has processed,

@@ -66,19 +66,23 @@ type accounting struct {
 	hub *hub
 	progress
 	skips skips
-	// repeated waits for a call that does not fail, whose counts would be dropped.
-	repeated int64
+	// These wait for a call that does not fail, whose counts would be dropped.
+	repeated, cut int64
 }
 
 func (a *accounting) Process(_ context.Context, tf *dpl.Timeframe) error {
 	for stopping := tf.Stopping(); ; {
 		for len(a.accounts) > 0 {
 			account := &a.accounts[0]
-			if a.accounts = a.accounts[1:]; account.SkippedBy == "" {
+			switch a.accounts = a.accounts[1:]; {
+			case account.Cut:
+				a.cut++
+			case account.SkippedBy != "":
+				a.skips.add(tf, account)
+			default:
 				a.enter(tf, account)
 				return nil
 			}
-			a.skips.add(tf, account)
 		}
 		if a.over {
 			a.count(tf)
@@ -118,7 +122,8 @@ func (a *accounting) count(tf *dpl.Timeframe) {
 	a.skips.report(tf)
 	tf.Count("repeated", a.repeated)
 	tf.Count(notAdmitted, a.skips.total)
-	a.repeated, a.skips.total = 0, 0
+	tf.Count(cutByStop, a.cut)
+	a.repeated, a.cut, a.skips.total = 0, 0, 0
 }
 
 func (a *accounting) Finish(context.Context, *dpl.Timeframe) error {

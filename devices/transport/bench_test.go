@@ -162,9 +162,9 @@ func bareChain(b *testing.B, hops int, newHop func(*testing.B) (io.Writer, io.Re
 }
 
 func tcpHop(b *testing.B) (io.Writer, io.Reader) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	to := must(net.Dial("tcp", listener.Addr().String()))
-	from := must(listener.Accept())
+	listener := must(listenWith(b.Context(), "127.0.0.1", "reno"))
+	from := must(net.Dial("tcp", listener.Addr().String()))
+	to := must(listener.Accept())
 	b.Cleanup(func() { _, _, _ = to.Close(), from.Close(), listener.Close() })
 	return to, from
 }

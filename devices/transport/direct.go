@@ -9,7 +9,10 @@ import (
 	"io"
 	"net"
 	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/devices/transport/assign"
 )
@@ -22,8 +25,8 @@ import (
 const stepBytes = 4 << 20
 
 // listen serves the shelf on TCP until the context ends.
-func (s *shelf) listen(ctx context.Context, host string, timeout time.Duration, access *assign.Access) error {
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+func (s *shelf) listen(ctx context.Context, host, congestion string, timeout time.Duration, access *assign.Access) error {
+	listener, err := listenWith(ctx, host, congestion)
 	if err != nil {
 		return fmt.Errorf("--bulk direct: %w", err)
 	}
@@ -45,6 +48,24 @@ func (s *shelf) listen(ctx context.Context, host string, timeout time.Duration, 
 		}
 	}()
 	return nil
+}
+
+// listenWith listens on a free port, whose connections have a congestion control, or else the system's.
+func listenWith(ctx context.Context, host, congestion string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
+		if congestion == "" {
+			return nil
+		}
+		controlErr := socket.Control(func(fd uintptr) {
+			err = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, congestion)
+		})
+		if err != nil {
+			return fmt.Errorf("option bulk-congestion: %q is not among net.ipv4.tcp_allowed_congestion_control: %w", congestion, err)
+		}
+		return controlErr
+	}}
+	config.SetMultipathTCP(false)
+	return config.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
 }
 
 func (s *shelf) serveDirect(conn *net.TCPConn, token string, timeout time.Duration) error {

@@ -174,6 +174,37 @@ func TestControlledRunsDoNotMix(t *testing.T) {
 	}
 }
 
+func TestAStopCutsAllSendersAtOneTimeframe(t *testing.T) {
+	t.Parallel()
+	const n = 1000
+	input := rawFile(t, n)
+	start := func(f *farm, late string) (slow, fast, assigner, node *clitest.Job) {
+		node, assigner = f.node("x"), f.assigner("a,b", "--set=tf-assigner.late="+late)
+		slow, fast = f.sender("a", input, "1/2", "--set=tf-reader.rate=2"), f.sender("b", input, "2/2", "--memory=16MiB")
+		awaitAdmitted(node, 1)
+		awaitActivity(fast, "to make room")
+		return slow, fast, assigner, node
+	}
+	f := newFarm(t)
+	slow, fast, assigner, node := start(f, "3m")
+	slow.Ctl(control.Request{Verb: "stop"})
+	fast.Ctl(control.Request{Verb: "stop"})
+	ahead, result := fast.Wait(0), assigner.Wait(0)
+	for _, timeframes := range []supervisor.Timeframes{slow.Wait(0).Timeframes, ahead.Timeframes, node.Wait(0).Timeframes} {
+		equal(t, "timeframes", timeframes, result.Timeframes)
+	}
+	if cut := result.Totals[cutByStop]; cut == 0 || cut != ahead.Totals[cutByStop] || len(f.audit(n, "x")) != result.Timeframes.Completed {
+		t.Errorf("the farm has the totals %v, and the sender %v", result.Totals, ahead.Totals)
+	}
+
+	// If only one is stopped, the other loses nothing.
+	f = newFarm(t)
+	slow, fast, assigner, node = start(f, "100ms")
+	slow.Ctl(control.Request{Verb: "stop"})
+	waitAll(3, fast, assigner, node)
+	clitest.Contains(t, f.audit(n, "x")[n].cause, "missing a (ended before)")
+}
+
 func TestSendersSaveWhatNobodyTakes(t *testing.T) {
 	t.Parallel()
 	const n = 3

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -15,6 +16,8 @@ import (
 const (
 	chunkBytes   = 1<<20 - 4<<10
 	windowChunks = 8
+	// The client allocates each chunk, and would collect its small heap after every few.
+	chunksGCPercent = 800
 	// directPieces is how many pieces it takes at once over direct connections.
 	directPieces = 8
 )
@@ -31,6 +34,8 @@ func newFetcher(s *session, bulk Bulk) *fetcher {
 	f := &fetcher{session: s, window: semaphore.NewWeighted(windowChunks)}
 	if bulk.direct() {
 		f.dialer = newDialer(s.Timeout)
+	} else {
+		debug.SetGCPercent(chunksGCPercent)
 	}
 	return f
 }

@@ -207,6 +207,9 @@ func (t *intake) receive(ctx context.Context, tf *dpl.Timeframe, take *assign.As
 		tf.Damage(loss)
 	}
 	for _, a := range arrivals {
+		if a.Span != nil && arrivals[0].Span != nil { // one sender decides, or sampling would pick nearly all
+			tf.Continue(a.Span.Context())
+		}
 		for _, cause := range a.Causes {
 			tf.Damage(fmt.Errorf("at %s: %s", a.Sender, cause))
 		}

@@ -21,8 +21,8 @@ type manifest struct {
 	Values []value
 	// Causes say what was wrong with the timeframe on the sender's node.
 	Causes []string
-	// Trace is the W3C trace context of the sender's call.
-	Trace string
+	// Span is that of the sender's call, if it is traced.
+	Span *port.TraceSpan
 }
 
 type value struct {

@@ -8,11 +8,15 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/driftline-dpl/driftline/devices/transport/assign"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // Outlet is what sender and tf-sender have in common.
@@ -20,8 +24,10 @@ type Outlet struct {
 	Holder dpl.Holder
 	Network
 	Bulk
-	Address  *netip.Addr `option:"bulk-address" help:"The IP address to listen on for --bulk direct. By default the one that reaches NATS."`
-	WhenFull string      `option:"when-full" flag:"when-full" default:"wait" enum:"wait,skip" help:"What a sender does when it has no room: wait, or for data that cannot wait, skip timeframes and report them."`
+	Address *netip.Addr `option:"bulk-address" help:"The IP address to listen on for --bulk direct. By default the one that reaches NATS."`
+	// BBR, the default of some systems, paces with timers that cost more than the transfer itself.
+	Congestion string `option:"bulk-congestion" default:"reno" help:"TCP's congestion control for --bulk direct, or empty for the system's."`
+	WhenFull   string `option:"when-full" flag:"when-full" default:"wait" enum:"wait,skip" help:"What a sender does when it has no room: wait, or for data that cannot wait, skip timeframes and report them."`
 
 	fingerprints map[dpl.Descriptor]uint64
 	// sending is closed with the device, in case its run does not finish.
@@ -70,6 +76,8 @@ type sending struct {
 	// refused says that the destination takes no more.
 	refused atomic.Bool
 	end     func()
+	// watching is done once the stop is being watched for.
+	watching sync.Once
 }
 
 func (o *Outlet) start(run *dpl.Run, hubName string, save func(*piece) (string, error)) (*sending, error) {
@@ -93,7 +101,7 @@ func (o *Outlet) start(run *dpl.Run, hubName string, save func(*piece) (string, 
 		if host == "" {
 			return nil, session.lostConnection()
 		}
-		if err := s.shelf.listen(ctx, host, o.Timeout, &hello.Access); err != nil {
+		if err := s.shelf.listen(ctx, host, o.Congestion, o.Timeout, &hello.Access); err != nil {
 			return nil, err
 		}
 	}
@@ -132,7 +140,11 @@ func (s *sending) settle(p *piece, release assign.Release) {
 			release.Causes = append([]string{"its piece is saved as " + path}, release.Causes...)
 		}
 	}
-	p.release(release.Failed, release.Causes...)
+	fate := dpl.Fate{Failed: release.Failed, Causes: release.Causes}
+	if release.Cut {
+		fate.Withdrawn = cutByStop
+	}
+	p.release(fate)
 	s.memory.Add(-p.memory)
 	s.pieces.Add(-1)
 	signal(s.freed)
@@ -157,9 +169,13 @@ func (s *sending) whyOver() error {
 }
 
 // send offers the values of a call.
-func (s *sending) send(tf *dpl.Timeframe, key assign.Key, values []dpl.Data) error {
+func (s *sending) send(ctx context.Context, tf *dpl.Timeframe, key assign.Key, values []dpl.Data) error {
+	s.watchStop(tf)
 	p := &piece{identity: tf.Identity, number: tf.Number, values: values}
 	description := manifest{Causes: s.Holder.Causes(tf)}
+	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
+		description.Span = &port.TraceSpan{Trace: span.TraceID(), Span: span.SpanID()}
+	}
 	p.body, p.memory = description.pack(values, s.fingerprints)
 	offer := &assign.Offer{Key: key, Identity: tf.Identity, Bytes: p.memory, Manifest: encode(description)}
 	if offer.Identity.Source = ""; len(offer.Manifest) > maxManifestBytes {
@@ -178,9 +194,9 @@ func (s *sending) send(tf *dpl.Timeframe, key assign.Key, values []dpl.Data) err
 		p.release = s.Holder.Hold(tf)
 	} else { // an expendable device has its inputs only during the call
 		defer s.await(tf, func() bool { return s.pieces.Load() == 0 })
-		p.release = func(failed bool, causes ...string) {
-			if failed {
-				tf.Fail(fmt.Errorf("it was not received: %q", causes))
+		p.release = func(fate dpl.Fate) {
+			if fate.Failed {
+				tf.Fail(errors.New(strings.Join(fate.Causes, "; ")))
 			}
 		}
 	}
@@ -194,6 +210,20 @@ func (s *sending) send(tf *dpl.Timeframe, key assign.Key, values []dpl.Data) err
 	}
 	s.link.report(assign.Report{Offer: offer})
 	return nil
+}
+
+// watchStop tells the hub of a stop even while the sender waits.
+func (s *sending) watchStop(tf *dpl.Timeframe) {
+	s.watching.Do(func() {
+		stopping := tf.Stopping()
+		go func() {
+			select {
+			case <-stopping:
+				s.link.report(assign.Report{Stopping: true})
+			case <-s.link.over:
+			}
+		}()
+	})
 }
 
 func (s *sending) isOver() bool {
@@ -227,6 +257,11 @@ func (s *sending) drain(tf *dpl.Timeframe) {
 
 // Finish implements dpl.Finisher.
 func (s *sending) Finish(_ context.Context, tf *dpl.Timeframe) error {
+	select {
+	case <-tf.Stopping():
+		s.link.report(assign.Report{Stopping: true}) // it must come before the end
+	default:
+	}
 	s.drain(tf)
 	if s.link.err != nil {
 		return s.farewell()
@@ -261,11 +296,11 @@ type senderRun struct {
 	sent assign.Key
 }
 
-func (r *senderRun) Process(_ context.Context, tf *dpl.Timeframe) error {
+func (r *senderRun) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	values := r.data.All(tf)
 	if len(values) == 0 {
 		return nil
 	}
 	r.sent++
-	return r.send(tf, r.sent, values)
+	return r.send(ctx, tf, r.sent, values)
 }

@@ -17,7 +17,7 @@ type piece struct {
 	values   []dpl.Data
 	body     body
 	memory   int64
-	release  func(failed bool, causes ...string)
+	release  func(dpl.Fate)
 	// readers counts the transfers under way.
 	readers sync.WaitGroup
 }

@@ -7,8 +7,11 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// notAdmitted is the total of the timeframes that were skipped.
-const notAdmitted = "not_admitted"
+// The totals of the timeframes that were skipped, and that only some senders had read when the run was stopped.
+const (
+	notAdmitted = "not_admitted"
+	cutByStop   = "cut_by_stop"
+)
 
 // skips reports timeframes that were not admitted, a range of counters at a time.
 type skips struct {

@@ -62,9 +62,9 @@ type tfSenderRun struct {
 	key    assign.Key
 }
 
-func (r *tfSenderRun) Process(_ context.Context, tf *dpl.Timeframe) error {
+func (r *tfSenderRun) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	r.key = nextKey(r.key, tf.Counter)
-	return r.send(tf, r.key, slices.Concat(r.device.Raw.All(tf), r.device.Other.All(tf)))
+	return r.send(ctx, tf, r.key, slices.Concat(r.device.Raw.All(tf), r.device.Other.All(tf)))
 }
 
 // nextKey puts before a counter how often counters have started again, as they do in a replay

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -160,6 +162,22 @@ type Result struct {
 	Used []Object `cbor:"9,keyasint,omitempty"`
 	// Keep is set by the fetcher. Without it, kept outputs are all owed, and last until an input changes.
 	Keep *Keep `cbor:"10,keyasint,omitempty"`
+	// Withdrawn is the total under which a held timeframe counts, instead of as admitted.
+	Withdrawn string `cbor:"30,keyasint,omitempty"`
+	// Origins are the spans on other nodes from which a source has its timeframe.
+	Origins []TraceSpan `cbor:"31,keyasint,omitempty"`
+}
+
+// TraceSpan identifies a span of OpenTelemetry.
+type TraceSpan struct {
+	_     struct{} `cbor:",toarray"`
+	Trace [16]byte
+	Span  [8]byte
+}
+
+// Context returns it as a span that is sampled, and of another process.
+func (s *TraceSpan) Context() trace.SpanContext {
+	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: s.Trace, SpanID: s.Span, TraceFlags: trace.FlagsSampled, Remote: true})
 }
 
 // Keep says how long kept outputs last.

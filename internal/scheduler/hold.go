@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,6 +74,7 @@ func (s *Scheduler) Release(workerID int, release *wire.Release) error {
 	if r.number == 0 { // it may have been reported already
 		r = &round{}
 	}
+	r.verdict.Withdrawn = cmp.Or(r.verdict.Withdrawn, release.Result.Withdrawn)
 	if r.verdict.add(h.worker.device.Name, &release.Result); r.number == 0 {
 		s.reportAside(r)
 	}

@@ -27,6 +27,8 @@ type Verdict struct {
 	Outcome  Outcome
 	// Causes explain an outcome other than Completed, each led by its device.
 	Causes []string
+	// Withdrawn is the total under which it counts, if a holder has found it to lie beyond the stop.
+	Withdrawn string
 	// PassedOver names the devices that lacked an input.
 	PassedOver []string
 	Counts     map[string]int64

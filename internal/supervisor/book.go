@@ -81,6 +81,10 @@ const (
 
 // record enters a verdict in the ledger, the report and the log.
 func (s *supervisor) record(verdict scheduler.Verdict) {
+	if verdict.Withdrawn != "" && verdict.Outcome == scheduler.Completed {
+		s.report.Totals[verdict.Withdrawn]++
+		return
+	}
 	if verdict.Number > 0 && s.run.book != nil {
 		s.run.book.rows = append(s.run.book.rows, verdict)
 	}

@@ -179,7 +179,11 @@ func (s *supervisor) stop(timeout time.Duration) error {
 	if !s.scheduler.Drained() {
 		s.report.StoppedEarly = s.report.StoppedEarly || !s.scheduler.Stopping()
 		s.scheduler.Stop()
-		s.send(s.slots[0].process, &wire.Down{Stop: true})
+		for _, slot := range s.slots {
+			if slot.worker == 0 || s.scheduler.Holdable(slot.worker) > 0 {
+				s.send(slot.process, &wire.Down{Stop: true})
+			}
+		}
 	}
 	if err := s.await(s.scheduler.Drained, timeout); errors.Is(err, errTimeout) {
 		return s.failForLateness(timeout)

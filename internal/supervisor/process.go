@@ -196,6 +196,7 @@ func (s *supervisor) onDone(p *process, done *wire.Done) error {
 	}
 	p.since, p.waitReason, p.warned = time.Time{}, "", false
 	s.recordRemarks(p.slot, &done.Result)
+	s.continueTrace(p.slot, done.Result.Origins)
 	s.endCall(p.slot, done)
 	return nil
 }

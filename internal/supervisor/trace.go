@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
 	"github.com/driftline-dpl/driftline/internal/wire"
 )
@@ -30,11 +31,32 @@ func (s *supervisor) traceCall(slot *slot, call scheduler.Call) {
 	if root == nil {
 		return
 	}
-	_, slot.meter.trace = s.Tracer.Start(trace.ContextWithSpan(context.Background(), root), slot.device.Name, trace.WithAttributes(
-		attribute.Int("driftline.replica", slot.replica), attribute.Int("process.pid", slot.process.pid),
-		attribute.Float64("driftline.queued", (s.now-call.ReadyAt).Seconds())))
-	span := slot.meter.trace.SpanContext()
-	call.Trace = &wire.Trace{Trace: span.TraceID(), Span: span.SpanID()}
+	span := s.startSpan(slot, root, trace.WithAttributes(attribute.Float64("driftline.queued", (s.now-call.ReadyAt).Seconds())))
+	call.Trace = &port.TraceSpan{Trace: span.TraceID(), Span: span.SpanID()}
+}
+
+func (s *supervisor) startSpan(slot *slot, root trace.Span, option trace.SpanStartOption) trace.SpanContext {
+	_, slot.meter.trace = s.Tracer.Start(trace.ContextWithSpan(context.Background(), root), slot.device.Name, option,
+		trace.WithAttributes(attribute.Int("driftline.replica", slot.replica), attribute.Int("process.pid", slot.process.pid)))
+	return slot.meter.trace.SpanContext()
+}
+
+// continueTrace moves a timeframe into the trace that it has on another node. That is known only
+// once the source has answered, so its spans start anew; the first ones never end, and are not exported.
+func (s *supervisor) continueTrace(slot *slot, origins []port.TraceSpan) {
+	if s.Tracer == nil || len(origins) == 0 || !slot.device.IsSource() || slot.meter.call.Timeframe == 0 {
+		return
+	}
+	var links []trace.Link
+	for _, origin := range origins[1:] {
+		links = append(links, trace.Link{SpanContext: origin.Context()})
+	}
+	began := trace.WithTimestamp(slot.process.called)
+	_, root := s.Tracer.Start(trace.ContextWithRemoteSpanContext(context.Background(), origins[0].Context()), "timeframe", began, trace.WithLinks(links...))
+	if root.IsRecording() {
+		s.run.traces[slot.meter.call.Timeframe] = root
+		s.startSpan(slot, root, began)
+	}
 }
 
 // endTrace ends the span of a call, if it has one.

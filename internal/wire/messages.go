@@ -26,7 +26,7 @@ type Down struct {
 	Grant     *Grant     `cbor:"4,keyasint,omitempty"`
 	Configure *Configure `cbor:"5,keyasint,omitempty"`
 	Start     *port.Run  `cbor:"6,keyasint,omitempty"`
-	// Stop tells a source that the run is to stop.
+	// Stop tells a source or a holder that the run is to stop.
 	Stop bool `cbor:"7,keyasint,omitempty"`
 	// Sync asks a writer to sync now, because the source hurries or the workflow is about to be killed.
 	Sync     bool        `cbor:"8,keyasint,omitempty"`
@@ -120,16 +120,9 @@ type Call struct {
 	// Leases are a guess at the memory that the outputs will need.
 	Leases []Lease
 	// Trace is the call's span, if its timeframe is traced.
-	Trace *Trace
+	Trace *port.TraceSpan
 	// Causes tell a holder what is wrong with the timeframe so far.
 	Causes []string
-}
-
-// Trace identifies a span of OpenTelemetry.
-type Trace struct {
-	_     struct{} `cbor:",toarray"`
-	Trace [16]byte
-	Span  [8]byte
 }
 
 // ProfileOrder asks for one of Go's profiles. That of the CPU takes the Duration.

@@ -40,7 +40,7 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 	}
 	call := &port.Call{Occasion: message.Occasion, Number: message.Number, Identity: message.Identity, Inputs: w.inputsOf(message.Inputs), Host: h}
 	if t := message.Trace; t != nil {
-		ctx = trace.ContextWithRemoteSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{TraceID: t.Trace, SpanID: t.Span, TraceFlags: trace.FlagsSampled}))
+		ctx = trace.ContextWithRemoteSpanContext(ctx, t.Context())
 	}
 	w.origin.Run.Store(cmp.Or(w.run, call.Identity.Run))
 	w.origin.Timeframe.Store(call.Number)

@@ -84,8 +84,10 @@ type Account struct {
 	Node, RepeatOf string
 	// SkippedBy is the sender that was full, if it was not admitted.
 	SkippedBy string
-	Failed    bool
-	Causes    []string
+	// Cut says that the run was stopped before it, though some senders had got that far.
+	Cut    bool
+	Failed bool
+	Causes []string
 }
 
 // stopwatch measures how long something has been so.

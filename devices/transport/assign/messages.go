@@ -16,6 +16,8 @@ type Report struct {
 	Verdict *Verdict `cbor:"5,keyasint,omitempty"`
 	// End says that the sender has no more to offer, or that the node wants no more.
 	End bool `cbor:"6,keyasint,omitempty"`
+	// Stopping says that the sender's run is being stopped. It may follow End.
+	Stopping bool `cbor:"7,keyasint,omitempty"`
 }
 
 // Hello introduces a sender or a node.
@@ -108,4 +110,6 @@ type Release struct {
 	// Failed says that no node has stored the piece, and Save that the sender should.
 	Failed, Save bool
 	Causes       []string
+	// Cut says that the run was stopped before its timeframe.
+	Cut bool
 }

@@ -40,9 +40,9 @@ type wire struct {
 type modelSender struct {
 	*wire
 	Hello
-	toOffer     []Key
-	held        map[Key]int64
-	full, ended bool
+	toOffer              []Key
+	held                 map[Key]int64
+	full, ended, stopped bool
 }
 
 type modelNode struct {
@@ -158,6 +158,13 @@ func (m *model) disturb(s *modelSender, n *modelNode) {
 		}
 	case 8:
 		m.Stop()
+	case 9, 10:
+		all := m.random.IntN(2) == 0
+		for _, other := range m.senders {
+			if other == s || all {
+				other.stopped, other.toOffer, other.up = true, nil, append(other.up, Report{Stopping: true})
+			}
+		}
 	}
 }
 
@@ -228,6 +235,9 @@ func (m *model) senderObeys(s *modelSender, order Order) error {
 	for _, senders := range m.stored[release.Key] {
 		stored = stored || slices.Contains(senders, s.Name)
 	}
+	if release.Cut && held && s.stopped {
+		return nil
+	}
 	if !held || !stored && !release.Failed || release.Failed && len(release.Causes) == 0 || release.Failed && !release.Save && !s.Live {
 		return fmt.Errorf("%s got %+v; held: %t, stored: %t", s.Name, release, held, stored)
 	}
@@ -288,7 +298,7 @@ func (m *model) store(n *modelNode, take *Assignment) error {
 func (m *model) checkEnd() error {
 	for key := range m.offered {
 		account, found := m.accounts[key]
-		lost := account.Failed || account.SkippedBy != ""
+		lost := account.Failed || account.SkippedBy != "" || account.Cut
 		senders, stored := m.stored[key][account.Node]
 		if !found || !lost && (!stored || len(senders) < len(m.senders) && len(account.Causes) == 0) ||
 			account.Failed && len(account.Causes) == 0 || m.calm && (lost || len(account.Causes) > 0) {

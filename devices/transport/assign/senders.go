@@ -31,6 +31,9 @@ type sender struct {
 	// next is the least key that it can still offer.
 	next Key
 	full bool
+	// stopping says that its run is being stopped. stoppedAt is set if that has cut its stream short.
+	stopping  bool
+	stoppedAt time.Time
 	// held counts its pieces, and unhurried has the bytes of those that nodes may store at leisure.
 	held      int
 	unhurried int64
@@ -86,10 +89,14 @@ func (a *Assigner) addSender(peer Peer, hello *Hello) error {
 
 func (a *Assigner) hearSender(s *sender, report *Report, now time.Time) error {
 	switch offer := report.Offer; {
+	case report.Stopping:
+		s.stopping = true
 	case s.state != active:
 		return errOutOfTurn
 	case report.End:
-		s.state, s.full = ended, false
+		if s.state, s.full = ended, false; s.stopping {
+			s.stoppedAt = now
+		}
 	case report.Full:
 		s.full = true
 	case offer == nil || offer.Key < s.next || offer.Key == math.MaxUint64 || offer.Bytes < 0 || offer.Bytes > maxPieceBytes:
@@ -144,15 +151,34 @@ func (a *Assigner) release(p piece, release Release) {
 func (a *Assigner) closeGathered(now time.Time) {
 	for len(a.gathering) > 0 && (!a.builds() || a.gathered(a.gathering[0], now)) {
 		t := a.gathering[0]
+		// Senders are never stopped at quite the same timeframe. But if only some are, the others' data must not be lost.
+		stoppedAt := a.stoppedBefore(t.key)
+		cut := !stoppedAt.IsZero() && !slices.ContainsFunc(a.senders, func(s *sender) bool { return !s.stopping && a.senderOf[s.peer] != nil })
+		if !cut && now.Sub(stoppedAt) <= a.config.Late {
+			return
+		}
 		a.gathering[0], a.gathering, a.closed = nil, a.gathering[1:], t.key+1
-		if t.skippedBy != "" {
-			a.output.Accounts = append(a.output.Accounts, Account{Key: t.key, Identity: t.identity, SkippedBy: t.skippedBy})
+		if cut || t.skippedBy != "" {
+			for _, p := range t.pieces {
+				a.release(p, Release{Cut: true})
+			}
+			a.output.Accounts = append(a.output.Accounts, Account{Key: t.key, Identity: t.identity, SkippedBy: t.skippedBy, Cut: t.skippedBy == ""})
 			continue
 		}
 		slices.SortFunc(t.pieces, func(a, b piece) int { return a.from.index - b.from.index })
 		t.identity = agreedIdentity(t.pieces)
 		a.ready = append(a.ready, t)
 	}
+}
+
+// stoppedBefore returns when the first sender was stopped whose stream does not reach a key.
+func (a *Assigner) stoppedBefore(key Key) (first time.Time) {
+	for _, s := range a.senders {
+		if a.builds() && !s.stoppedAt.IsZero() && s.next <= key && (first.IsZero() || s.stoppedAt.Before(first)) {
+			first = s.stoppedAt
+		}
+	}
+	return first
 }
 
 func (a *Assigner) gathered(t *timeframe, now time.Time) bool {
