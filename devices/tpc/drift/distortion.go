@@ -16,7 +16,7 @@ import (
 const Format = "driftline-tpc-distortions-1"
 
 const (
-	maxFileBytes = 256 << 20
+	maxFileBytes = 128 << 20
 	maxGridNodes = 1024 // along each axis
 	maxMaps      = 256  // in a file
 	maxNameBytes = 100

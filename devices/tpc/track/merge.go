@@ -10,7 +10,7 @@ import (
 
 // Two pieces can be one track if the outer one starts within these rows after the inner one ends.
 const (
-	leastGap, mostGap = -6, 60
+	leastGap, mostGap = -24, 60
 	mergeChi2         = 35
 )
 
@@ -57,6 +57,9 @@ func (t *Tracker) merge() {
 	for _, l := range links {
 		if inner, outer := t.pieces[l.inner], t.pieces[l.outer]; inner.next == noPiece && !outer.hasPrevious {
 			inner.next, outer.hasPrevious = l.outer, true
+			for hits := t.hitsOf(inner); t.window.clusters.Row[hits[inner.hits-1]&clusterMask] >= outer.inner.row; {
+				inner.hits, inner.overlap = inner.hits-1, inner.overlap+1
+			}
 		}
 	}
 }
@@ -107,6 +110,10 @@ func (t *Tracker) mismatch(inner, outer *piece, direction int) float32 {
 	const never = 1e9
 	// Chains rise in row, so they cannot close on themselves.
 	if outer.inner.row <= inner.inner.row || outer.outer.row <= inner.outer.row {
+		return never
+	}
+	// A looper's next turn passes close by, and must not pass for a long overlap.
+	if int(outer.inner.row)-int(inner.outer.row) < leastGap/4 && abs(inner.outer.qPt*t.detector.field)*widestLooper > 1 {
 		return never
 	}
 	a, b := inner.outer.state, &outer.inner.state

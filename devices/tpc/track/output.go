@@ -103,6 +103,11 @@ func (t *Tracker) WriteHits(out *tpcdata.Tracks) {
 					owners[entry&clusterMask] = int32(i)
 				}
 			}
+			for _, entry := range t.overlapOf(p) {
+				if entry&shared == 0 {
+					owners[entry] = int32(i)
+				}
+			}
 		}
 	})
 }

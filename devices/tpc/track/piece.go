@@ -12,10 +12,11 @@ type piece struct {
 	// collision is the packed time that the z of both ends assumes.
 	collision int32
 	times     span
-	// Its entries start at first in its store: the hits, and then the clusters beside them.
-	first        uint32
-	hits, beside uint16
-	store        uint8
+	// Its entries start at first in its store: the hits, those that overlap the next piece, and
+	// the clusters beside them.
+	first                 uint32
+	hits, overlap, beside uint16
+	store                 uint8
 	// next is the piece that continues this one outwards, or noPiece.
 	next        int32
 	hasPrevious bool
@@ -129,6 +130,10 @@ func (f *follower) takeBend(entries []uint32, e *end, direction float32) []uint3
 
 func (t *Tracker) hitsOf(p *piece) []uint32 { return t.stores[p.store].entries[p.first:][:p.hits] }
 
+func (t *Tracker) overlapOf(p *piece) []uint32 {
+	return t.stores[p.store].entries[p.first+uint32(p.hits):][:p.overlap]
+}
+
 func (t *Tracker) besideOf(p *piece) []uint32 {
-	return t.stores[p.store].entries[p.first+uint32(p.hits):][:p.beside]
+	return t.stores[p.store].entries[p.first+uint32(p.hits+p.overlap):][:p.beside]
 }

@@ -27,6 +27,9 @@ var sweeps = [...]sweep{
 	{149, 6, 4, 2.2, 3.5, widestQPt, 18, 10},
 }
 
+// leastOwnShare of a track's hits must be its own, or it would be a second copy of another.
+const leastOwnShare = 0.55
+
 // seedGap is the number of rows from a seed's middle hit to each of the other two.
 const seedGap = 2
 
@@ -139,7 +142,7 @@ func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVaria
 	outer.advance(r.x, f.detector.field, &m)
 	outer.sector, outer.row = uint8(f.home), uint8(row)
 	score = f.follow(&outer, 1, h.time(), score)
-	if score >= s.leastScore && f.own >= s.leastHits {
+	if score >= s.leastScore && f.own >= s.leastHits && float32(f.own) >= leastOwnShare*float32(len(f.steps)) {
 		f.keep(inner, outer)
 	}
 }

@@ -105,7 +105,10 @@ func requireConsistent(t cctest.Failer, s sample, tracker *Tracker) {
 			tracks.Time[i] < tracks.TimeMin[i] || tracks.Time[i] > tracks.TimeMax[i] || tracks.FirstLeg[first] != first {
 			t.Fatalf("track %d has %v, %d clusters, time %v and first leg %d", i, values, len(list), tracks.Time[i], first)
 		}
-		for _, cluster := range list {
+		for n, cluster := range list {
+			if n > 0 && s.Clusters.Row[cluster] <= s.Clusters.Row[list[n-1]] {
+				t.Fatalf("the rows of track %d do not rise", i)
+			}
 			sector := int(s.Clusters.Sector[cluster])
 			z := geometry.Side(sector) * geometry.NominalDrift().Z(sector, float32(s.Clusters.Time[cluster])/packing-tracks.Time[i])
 			if tracks.TimeMin[i] < tracks.TimeMax[i] && (z < -0.1 || z > geometry.DriftLength+0.1) {
