@@ -61,3 +61,15 @@ func FuzzPath(f *testing.F) {
 		}
 	})
 }
+
+func FuzzInstant(f *testing.F) {
+	for _, seed := range []string{" 1546300800000 ", "Forever", "2024-11-06", "2024-11-06 12:30:00.25+01:00", "1970-01-01t00:00z"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var read, again Instant
+		if read.UnmarshalText([]byte(text)) == nil && (again.UnmarshalText([]byte(read.String())) != nil || again != read || read < 0) {
+			t.Errorf("%q is %d, which prints as %s", text, read, read)
+		}
+	})
+}

@@ -32,6 +32,8 @@ type Request struct {
 	// Threads and Severity, unless zero, replace those settings of every device.
 	Threads  int
 	Severity string
+	// SharedFlags are the framework's own flags that options may be bound to as well. No device has to take them.
+	SharedFlags map[string]string
 	// Conditions says where they come from.
 	Conditions port.ConditionSources
 }

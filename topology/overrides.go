@@ -15,6 +15,8 @@ import (
 type overrides struct {
 	flags map[string]given
 	keys  map[string]given
+	// shared has those of the flags that need no taker.
+	shared map[string]string
 	// settings are for every device.
 	settings map[string]given
 	// byDevice has --pipeline and then --set, in the order given.
@@ -48,6 +50,12 @@ func parseOverrides(request Request) (*overrides, error) {
 	for flag, texts := range request.Flags {
 		if len(texts) > 0 {
 			o.flags[flag] = given{texts: texts, at: place("--" + flag)}
+		}
+	}
+	o.shared = request.SharedFlags
+	for flag, text := range o.shared {
+		if text != "" {
+			o.flags[flag] = given{texts: []string{text}, at: place("--" + flag)}
 		}
 	}
 	if request.Threads != 0 {
@@ -141,7 +149,7 @@ func (o *overrides) checkTaken(devices []*draft) error {
 	}
 	delete(keys, "")
 	for _, flag := range slices.Sorted(maps.Keys(o.flags)) {
-		if !flags[flag] {
+		if !flags[flag] && o.shared[flag] == "" {
 			return o.flags[flag].at.errorf("no device of this workflow takes this flag")
 		}
 	}

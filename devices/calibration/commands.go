@@ -60,16 +60,16 @@ func (c *connection) with(run func(context.Context, *ccdb.Client) error) error {
 
 // filters narrow a lookup or a listing.
 type filters struct {
-	Meta      pairs   `sep:"none" placeholder:"KEY=VALUE" help:"Only objects with this metadata."`
-	NotBefore instant `placeholder:"TIME" help:"Only objects created at this time or later."`
-	NotAfter  instant `placeholder:"TIME" help:"Only objects created at this time or earlier."`
+	Meta      pairs        `sep:"none" placeholder:"KEY=VALUE" help:"Only objects with this metadata."`
+	NotBefore ccdb.Instant `placeholder:"TIME" help:"Only objects created at this time or later."`
+	NotAfter  ccdb.Instant `placeholder:"TIME" help:"Only objects created at this time or earlier."`
 }
 
-func (f *filters) query(path string, time instant) (ccdb.Query, error) {
+func (f *filters) query(path string, time ccdb.Instant) (ccdb.Query, error) {
 	metadata, err := f.Meta.metadata()
 	return ccdb.Query{Path: cleanPath(path), Time: int64(time), Metadata: metadata, NotBefore: int64(f.NotBefore), NotAfter: int64(f.NotAfter)}, err
 }
 
 func describe(object *ccdb.Object) string {
-	return fmt.Sprintf("%s, object %s, valid from %s until %s", object.Path, object.ID, instant(object.From), instant(object.Until))
+	return fmt.Sprintf("%s, object %s, valid from %s until %s", object.Path, object.ID, ccdb.Instant(object.From), ccdb.Instant(object.Until))
 }

@@ -15,9 +15,9 @@ import (
 // Credentials are options of the populator and flags of the commands.
 type Credentials struct {
 	TokenFile string `option:"token-file" flag:"ccdb-token-file" name:"ccdb-token-file" placeholder:"FILE" help:"A file with the token that the server wants for writing."`
-	Cert      string `option:"cert" name:"ccdb-cert" placeholder:"FILE" help:"A client certificate, as PEM."`
-	Key       string `option:"key" name:"ccdb-key" placeholder:"FILE" help:"Its key, if that is in a file of its own."`
-	CA        string `option:"ca" name:"ccdb-ca" placeholder:"FILE" help:"Authorities to trust besides the system's, as PEM."`
+	Cert      string `option:"cert" flag:"ccdb-cert" name:"ccdb-cert" placeholder:"FILE" help:"A client certificate, as PEM."`
+	Key       string `option:"key" flag:"ccdb-key" name:"ccdb-key" placeholder:"FILE" help:"Its key, if that is in a file of its own."`
+	CA        string `option:"ca" flag:"ccdb-ca" name:"ccdb-ca" placeholder:"FILE" help:"Authorities to trust besides the system's, as PEM."`
 }
 
 // addTo returns the configuration with the credentials.

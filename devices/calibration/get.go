@@ -15,12 +15,12 @@ import (
 )
 
 type getCommand struct {
-	Connection connection `embed:""`
-	Path       string     `arg:"" help:"The object's path."`
-	Time       instant    `default:"now" placeholder:"TIME" help:"When it must be valid: ms since 1970, 2024-11-06, 2024-11-06T12:30:00Z or now, the default."`
-	Filters    filters    `embed:""`
-	Output     string     `required:"" short:"o" placeholder:"FILE" help:"The file to write, or - for standard output."`
-	Overwrite  bool       `help:"Replace that file."`
+	Connection connection   `embed:""`
+	Path       string       `arg:"" help:"The object's path."`
+	Time       ccdb.Instant `default:"now" placeholder:"TIME" help:"When it must be valid: ms since 1970, 2024-11-06, 2024-11-06T12:30:00Z or now, the default."`
+	Filters    filters      `embed:""`
+	Output     string       `required:"" short:"o" placeholder:"FILE" help:"The file to write, or - for standard output."`
+	Overwrite  bool         `help:"Replace that file."`
 }
 
 func (c *getCommand) Run() error { return c.Connection.with(c.run) }
@@ -69,12 +69,12 @@ func (c *getCommand) run(ctx context.Context, client *ccdb.Client) error {
 }
 
 type snapshotCommand struct {
-	Connection connection `embed:""`
-	Paths      []string   `arg:"" name:"path" help:"The objects' paths, or patterns such as TPC/Calib/%."`
-	Time       instant    `required:"" placeholder:"TIME" help:"When they must be valid: ms since 1970, 2024-11-06, 2024-11-06T12:30:00Z or now."`
-	Filters    filters    `embed:""`
-	Output     string     `required:"" short:"o" placeholder:"DIR" help:"The snapshot folder."`
-	Overwrite  bool       `help:"Replace other objects of these paths."`
+	Connection connection   `embed:""`
+	Paths      []string     `arg:"" name:"path" help:"The objects' paths, or patterns such as TPC/Calib/%."`
+	Time       ccdb.Instant `required:"" placeholder:"TIME" help:"When they must be valid: ms since 1970, 2024-11-06, 2024-11-06T12:30:00Z or now."`
+	Filters    filters      `embed:""`
+	Output     string       `required:"" short:"o" placeholder:"DIR" help:"The snapshot folder."`
+	Overwrite  bool         `help:"Replace other objects of these paths."`
 }
 
 func (c *snapshotCommand) Run() error { return c.Connection.with(c.run) }

@@ -16,19 +16,19 @@ import (
 )
 
 type listCommand struct {
-	Connection connection `embed:""`
-	Path       string     `arg:"" optional:"" help:"A path, a folder, or a pattern such as TPC/%. By default the top folder."`
-	Time       *instant   `placeholder:"TIME" help:"Only objects that are valid then."`
-	Filters    filters    `embed:""`
-	Latest     bool       `help:"Only the newest object of each path."`
-	Limit      uint32     `placeholder:"N" help:"At most this many objects."`
-	JSON       bool       `help:"Print JSON, with times in ms since 1970."`
+	Connection connection    `embed:""`
+	Path       string        `arg:"" optional:"" help:"A path, a folder, or a pattern such as TPC/%. By default the top folder."`
+	Time       *ccdb.Instant `placeholder:"TIME" help:"Only objects that are valid then."`
+	Filters    filters       `embed:""`
+	Latest     bool          `help:"Only the newest object of each path."`
+	Limit      uint32        `placeholder:"N" help:"At most this many objects."`
+	JSON       bool          `help:"Print JSON, with times in ms since 1970."`
 }
 
 func (c *listCommand) Run() error { return c.Connection.with(c.run) }
 
 func (c *listCommand) run(ctx context.Context, client *ccdb.Client) error {
-	query, err := c.Filters.query(c.Path, instant(ccdb.AnyTime))
+	query, err := c.Filters.query(c.Path, ccdb.Instant(ccdb.AnyTime))
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func printListing(w io.Writer, listing *ccdb.Listing) error {
 		for _, key := range slices.Sorted(maps.Keys(o.Metadata)) {
 			metadata = append(metadata, key+"="+printable(o.Metadata[key]))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", printable(o.Path), o.ID, instant(o.From), instant(o.Until), instant(o.Created), o.Size, strings.Join(metadata, " "))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", printable(o.Path), o.ID, ccdb.Instant(o.From), ccdb.Instant(o.Until), ccdb.Instant(o.Created), o.Size, strings.Join(metadata, " "))
 	}
 	return table.Flush()
 }

@@ -14,12 +14,12 @@ import (
 )
 
 type putCommand struct {
-	Connection connection `embed:""`
-	Path       string     `arg:"" help:"The object's path, such as TPC/Calib/PadGainFull."`
-	File       string     `arg:"" help:"Its body."`
-	From       instant    `required:"" placeholder:"TIME" help:"The start of its validity: ms since 1970, 2024-11-06, 2024-11-06T12:30:00Z or now."`
-	Until      instant    `required:"" placeholder:"TIME" help:"The first time at which it is no longer valid, or forever."`
-	Meta       pairs      `sep:"none" placeholder:"KEY=VALUE" help:"Its metadata. ObjectType is taken from a ROOT file unless it is given."`
+	Connection connection   `embed:""`
+	Path       string       `arg:"" help:"The object's path, such as TPC/Calib/PadGainFull."`
+	File       string       `arg:"" help:"Its body."`
+	From       ccdb.Instant `required:"" placeholder:"TIME" help:"The start of its validity: ms since 1970, 2024-11-06, 2024-11-06T12:30:00Z or now."`
+	Until      ccdb.Instant `required:"" placeholder:"TIME" help:"The first time at which it is no longer valid, or forever."`
+	Meta       pairs        `sep:"none" placeholder:"KEY=VALUE" help:"Its metadata. ObjectType is taken from a ROOT file unless it is given."`
 }
 
 func (c *putCommand) Run() error { return c.Connection.with(c.run) }

@@ -1,8 +1,15 @@
 package tpc
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -35,6 +42,24 @@ func TestGainCalibRefusesClustersOfUnknownGain(t *testing.T) {
 			cctest.Check(t, device.Close())
 		}
 	}
+}
+
+// frontWithTLS puts HTTPS that demands a client certificate before a server. The file has a certificate
+// with its key, which serves as the client's and as the authority.
+func frontWithTLS(t *testing.T, server *ccdbtest.Server) (address, file string) {
+	behind, err := url.Parse(server.URL)
+	cctest.Check(t, err)
+	front := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(behind))
+	front.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	front.StartTLS()
+	t.Cleanup(front.Close)
+	key, err := x509.MarshalPKCS8PrivateKey(front.TLS.Certificates[0].PrivateKey)
+	cctest.Check(t, err)
+	file = filepath.Join(t.TempDir(), "both.pem")
+	cctest.Check(t, os.WriteFile(file, slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
+	), 0o600))
+	return front.URL, file
 }
 
 func TestGainCalibWorkflow(t *testing.T) {
@@ -77,6 +102,17 @@ func TestGainCalibWorkflow(t *testing.T) {
 		if off := gainError(gains.Gain, slices.Repeat([]float32{1.25}, calib.Pads)); off > 0.05 {
 			t.Errorf("the new map is %.3f from the one applied, which was right but for a common factor", off)
 		}
+	})
+
+	t.Run("the flags for TLS reach the populator, and a date freezes the database", func(t *testing.T) {
+		source, target := ccdbtest.Start(t), ccdbtest.Start(t)
+		source.Put(ccdb.Object{Path: calib.PadGainPath}, uniformGain(t, 1.25))
+		secure, both := frontWithTLS(t, target)
+		clitest.Run(t, 0, program, arguments(t.TempDir(), "--ccdb-upload", secure, "--ccdb-ca", both, "--ccdb-cert", both, "--ccdb-key", both)...)
+		requireMaps(t, target, "run 300000, 24 timeframes, 0-3")
+		frozen := clitest.Run(t, 1, program, "tpc-clusters", "--input", rawDir, "--pad-map", filepath.Join(rawDir, sim.PadMapDir), "--orbits=1",
+			"--output", t.TempDir(), "--ccdb", source.URL, "--ccdb-not-after=2024-11-06", "--ccdb-ca", both)
+		clitest.Contains(t, frozen.Output, "created by 1730851200000")
 	})
 
 	t.Run("stop under backlog", func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/internal/conditions"
 	"github.com/driftline-dpl/driftline/internal/port"
 )
@@ -13,7 +14,7 @@ import (
 type conditionFlags struct {
 	Base     string        `name:"ccdb" placeholder:"URL|DIR" help:"Conditions database, a list of them, or a snapshot folder. Without it no calibration is applied."`
 	Remap    []string      `name:"ccdb-remap" sep:"none" placeholder:"PATH=URL|DIR" help:"Take one path from elsewhere."`
-	NotAfter int64         `name:"ccdb-not-after" placeholder:"MS" help:"Ignore objects created after this, in ms since 1970. A batch job's default is its start."`
+	NotAfter ccdb.Instant  `name:"ccdb-not-after" placeholder:"TIME" help:"Ignore objects created after this: ms since 1970, 2024-11-06 or 2024-11-06T12:30:00Z. A batch job's default is its start."`
 	Recheck  time.Duration `name:"ccdb-recheck" help:"Data time after which a controlled run asks for newer objects. By default for each timeframe."`
 	Cache    string        `name:"ccdb-cache" placeholder:"DIR" help:"Keep downloaded objects here, for all jobs that name it."`
 	Cert     string        `name:"ccdb-cert" placeholder:"FILE" help:"Client certificate, as PEM."`
@@ -21,9 +22,14 @@ type conditionFlags struct {
 	CA       string        `name:"ccdb-ca" placeholder:"FILE" help:"Authorities to trust besides the system's."`
 }
 
+// shared has the flags that a device which talks to a server may bind its options to, with their values.
+func (f *conditionFlags) shared() map[string]string {
+	return map[string]string{"ccdb-cert": f.Cert, "ccdb-key": f.Key, "ccdb-ca": f.CA}
+}
+
 func (f *conditionFlags) sources() (port.ConditionSources, error) {
 	sources := port.ConditionSources{
-		Base: f.Base, Remapped: map[string]string{}, NotAfter: f.NotAfter, RecheckMs: f.Recheck.Milliseconds(),
+		Base: f.Base, Remapped: map[string]string{}, NotAfter: int64(f.NotAfter), RecheckMs: f.Recheck.Milliseconds(),
 		Cache: f.Cache, Certificate: f.Cert, Key: f.Key, Authorities: f.CA,
 	}
 	for _, text := range f.Remap {

@@ -35,6 +35,9 @@ type workflowFlags struct {
 func boundFlags(definitions []dpl.Definition, taken ...string) any {
 	var fields []reflect.StructField
 	seen := map[string]bool{}
+	for flag := range new(conditionFlags).shared() {
+		seen[flag] = true
+	}
 	for _, definition := range definitions {
 		for _, option := range definition.Options {
 			if option.Flag == "" || seen[option.Flag] || slices.Contains(taken, option.Flag) {
@@ -75,11 +78,11 @@ func (f *workflowFlags) plan(catalog *catalog) (_ *topology.Plan, err error) {
 	return topology.Build(request, catalog)
 }
 
-// request is all that the flags ask for, but for conditions.
+// request is all that the flags ask for, but for the sources of conditions.
 func (f *workflowFlags) request() topology.Request {
 	request := topology.Request{
 		Workflows: f.Workflows, Flags: port.Values{}, Set: f.Set, ConfigKeyValues: f.ConfigKeyValues,
-		Pipeline: f.Pipeline, Save: f.Save, Threads: int(f.Threads), Severity: f.Severity,
+		Pipeline: f.Pipeline, Save: f.Save, Threads: int(f.Threads), Severity: f.Severity, SharedFlags: f.Conditions.shared(),
 	}
 	for field, value := range reflect.ValueOf(f.Bound[0]).Elem().Fields() {
 		if value.IsNil() {
