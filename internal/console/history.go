@@ -41,6 +41,10 @@ func (c *Console) keepHistory() {
 		}
 		p := pointOf(c.Node.Status())
 		c.lock.Lock()
+		if ended && len(c.history) > 0 { // the memory is gone by now
+			last := c.history[len(c.history)-1]
+			p.PoolBytes, p.PrivateBytes = last.PoolBytes, last.PrivateBytes
+		}
 		if len(c.history) == mostPoints {
 			for i := range mostPoints / 4 {
 				c.history[i] = c.history[2*i]

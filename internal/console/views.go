@@ -64,6 +64,7 @@ func (c *Console) follow(view View) {
 	if err != nil {
 		return
 	}
+	c.Node.Want(feed)
 	period := samplePeriod
 	if c.Plan.Devices[feed.Device].Outputs[feed.Output].Cadence == port.Summary {
 		period = 0 // so that the last one is not missed

@@ -10,6 +10,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 	"github.com/driftline-dpl/driftline/internal/wire"
+	"github.com/driftline-dpl/driftline/topology"
 )
 
 // Node lets any goroutine watch and command a workflow. Once that has ended, it shows how.
@@ -63,6 +64,15 @@ func (n *Node) Timeline() (spans []Span) {
 func (n *Node) Conditions() (objects []port.Object) {
 	n.look(func() { objects = slices.Clone(n.s.report.Conditions) })
 	return objects
+}
+
+// Want has an output made even if no device consumes it. It is for Attach to call.
+func (n *Node) Want(output topology.Feed) {
+	for _, slot := range n.s.slots {
+		if slot.deviceIndex == output.Device {
+			slot.wanted[output.Output] = true
+		}
+	}
 }
 
 // Ended is closed when the workflow has ended.

@@ -14,13 +14,16 @@ function rateAt(points, total, i) {
 	return Math.max(0, points[i][total] - points[from][total]) / (points[i].seconds - points[from].seconds || 1);
 }
 
+/** Decimal units, in which an axis's steps are round. @param {number} n */
+const roundBytes = (n) => `${compact(n).replace("B", "G").replace("K", "k").replace(/[kMGT]?$/, " $&")}B`;
+
 class Charts {
 	constructor() {
 		/** @type {{title: string, spell: (n: number) => string, lines: {label: string, value: (points: Point[], i: number) => number}[]}[]} */
 		const kinds = [
 			{ title: "Timeframes per second", spell: compact, lines: [{ label: "processed", value: (p, i) => rateAt(p, "timeframes", i) }] },
-			{ title: "Input per second", spell: bytes, lines: [{ label: "payload", value: (p, i) => rateAt(p, "input_bytes", i) }] },
-			{ title: "Memory", spell: bytes, lines: [{ label: "pool", value: (p, i) => p[i].pool_bytes }, { label: "private", value: (p, i) => p[i].private_bytes }] },
+			{ title: "Input per second", spell: roundBytes, lines: [{ label: "payload", value: (p, i) => rateAt(p, "input_bytes", i) }] },
+			{ title: "Memory", spell: roundBytes, lines: [{ label: "pool", value: (p, i) => p[i].pool_bytes }, { label: "private", value: (p, i) => p[i].private_bytes }] },
 			{ title: "Cores in use", spell: threeDigits, lines: [{ label: "devices", value: (p, i) => rateAt(p, "cpu_seconds", i) }] },
 		];
 		this.charts = kinds.map(({ title, spell, lines }) => {

@@ -33,13 +33,16 @@ function drawOverview(status, points) {
 	const pool = snapshot ? Math.max(...points.map((p) => p.pool_bytes)) : status.pool_bytes;
 	/** @type {[string, string, boolean?][]} */
 	const figures = [
-		["timeframes per second", threeDigits(rate)], ["in flight", whole(status.in_flight)],
+		["timeframes/s", threeDigits(rate)], ["in flight", whole(status.in_flight)],
 		[`completed, of ${whole(admitted)}`, whole(completed)], ["damaged", whole(damaged), damaged > 0], ["failed", whole(failed), failed > 0],
 		[`pool, of ${bytes(status.memory_bytes)}`, bytes(pool)],
 		...Object.entries(status.totals).slice(0, 3).map(([name, n]) => /** @type {[string, string]} */ ([name.replaceAll("_", " "), name.endsWith("_bytes") ? bytes(n) : compact(n)])),
 	];
 	byId("figures").replaceChildren(...figures.map(([label, value, bad]) => html("div", { class: bad ? "bad" : "" }, html("b", {}, value), html("span", { class: "dim" }, label))));
 }
+
+/** @param {Status} status */
+const busiestOf = (status) => status.processes.reduce((a, b) => (b.work_seconds > a.work_seconds ? b : a)).device;
 
 class Page {
 	/** @param {Graph} graph */
@@ -92,7 +95,7 @@ class Page {
 		const state = await ask("state", { after: String(this.points.at(-1)?.seconds ?? -1) });
 		const fresh = state.history.filter((p) => p.seconds > (this.points.at(-1)?.seconds ?? -1));
 		this.points = [...this.points, ...fresh].slice(-3600);
-		const selected = this.picked ?? state.status.bottleneck ?? "";
+		const selected = this.picked ?? state.status.bottleneck ?? (snapshot ? busiestOf(state.status) : "");
 		drawOverview(state.status, this.points);
 		this.graph.update(state.status, selected);
 		this.charts.update(this.points);

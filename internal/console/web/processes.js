@@ -3,11 +3,12 @@
 /** @param {Status} status */
 function drawProcesses(status) {
 	/** @type {[string, (process: Process) => string][]} */
-	const columns = [
+	const all = [
 		["process", (p) => p.name], ["state", (p) => p.state], ["busy", (p) => percent(loadOf(p, status))], ["processed", (p) => whole(p.processed)],
 		["queued", (p) => whole(p.queued)], ["skipped", (p) => whole(skipsOf(p))], ["restarts", (p) => whole(p.restarts ?? 0)],
 		["CPU", (p) => duration(p.cpu_seconds)], ["memory", (p) => bytes(p.private_bytes)], ["activity", (p) => p.activity],
 	];
+	const columns = all.filter(([title]) => !snapshot || !["state", "queued", "memory", "activity"].includes(title));
 	const filter = /** @type {HTMLInputElement} */ (byId("filter")).value.trim().toLowerCase();
 	const rows = status.processes.filter((p) => p.name.toLowerCase().includes(filter)).map((p) => {
 		const kind = p.state === "ERROR" ? "down" : p.device === status.bottleneck ? "bottleneck" : "";

@@ -7,7 +7,7 @@ function shading(values) {
 	const most = positive.reduce((a, b) => Math.max(a, b), 0);
 	const shade = (/** @type {number} */ value) => {
 		const part = Math.log(value / least) / (Math.log(most / least) || 1);
-		return value > 0 ? `hsl(${250 - 200 * part} 75% ${48 + 14 * part}%)` : "transparent";
+		return value > 0 ? `hsl(${225 - 175 * part} 70% ${52 + 10 * part}%)` : "transparent";
 	};
 	return { shade, legend: positive.length ? `${compact(least)} (blue) to ${compact(most)} (yellow)` : "none" };
 }
@@ -34,7 +34,7 @@ function paintMarks(chart, plot, shade) {
 		const [cx, cy] = [x(plot.x[i]), y(plot.y[i])];
 		const [rx, ry] = [x(plot.x[i] + plot.dx[i]) - cx, cy - y(plot.y[i] + plot.dy[i])];
 		if (plot.marks === "cells") ctx.rect(cx - rx, cy - ry, 2 * rx + 0.5, 2 * ry + 0.5);
-		else ctx.ellipse(cx, cy, Math.max(1.5, rx), Math.max(1.5, ry), 0, 0, 2 * Math.PI);
+		else ctx.ellipse(cx, cy, Math.max(2.5, rx), Math.max(2.5, ry), 0, 0, 2 * Math.PI);
 		ctx.fill();
 	});
 	ctx.restore();
@@ -44,7 +44,7 @@ function paintMarks(chart, plot, shade) {
 function spread(values, halves) {
 	const least = values.reduce((most, value, i) => Math.min(most, value - (halves?.[i] ?? 0)), Infinity);
 	const most = values.reduce((most, value, i) => Math.max(most, value + (halves?.[i] ?? 0)), -Infinity);
-	return least < most ? [least, most] : [0, 1];
+	return least < most ? [least - (most - least) / 100, most + (most - least) / 100] : [0, 1];
 }
 
 /** @param {Plot} plot @param {HTMLElement} holder */
