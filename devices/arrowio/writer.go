@@ -9,33 +9,21 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
 type writer struct {
-	Data     dpl.AnyInput `data:",summary"`
-	Name     string       `option:"name" help:"Start of the file names. By default the description in lower case."`
-	FileSize size         `option:"file-size" default:"2GiB" help:"A file is closed after the timeframe that takes it to this size."`
-	Direct   bool         `option:"direct" effect:"none" default:"true" help:"Bypass the page cache where the file system allows it, which saves CPU time."`
+	Data     dpl.AnyInput  `data:",summary"`
+	Name     string        `option:"name" help:"Start of the file names. By default the description in lower case."`
+	FileSize bytesize.Size `option:"file-size" default:"2GiB" help:"A file is closed after the timeframe that takes it to this size."`
+	Direct   bool          `option:"direct" effect:"none" default:"true" help:"Bypass the page cache where the file system allows it, which saves CPU time."`
 
 	wired []port.Output
 	// latest is kept to remove the unfinished files of a run that was abandoned.
 	latest *writing
-}
-
-// size is a number of bytes.
-type size uint64
-
-func (s *size) UnmarshalText(text []byte) error {
-	bytes, err := humanize.ParseBytes(string(text))
-	if *s = size(bytes); err != nil {
-		return fmt.Errorf("%q is not a size such as 500MiB", text)
-	}
-	return nil
 }
 
 var plainName = regexp.MustCompile(`^\w[\w-]{0,99}$`)
@@ -136,7 +124,7 @@ func (w *writing) Process(_ context.Context, tf *dpl.Timeframe) error {
 	for _, data := range w.writer.Data.All(tf) {
 		if s := w.sinks[data.Descriptor]; w.broken == nil {
 			w.broken = s.write(tf.Number, &data)
-			full = full || s.largestFile() >= int64(min(w.writer.FileSize, 1<<62))
+			full = full || s.largestFile() >= int64(w.writer.FileSize)
 		}
 	}
 	if full && w.commit(false) == nil {

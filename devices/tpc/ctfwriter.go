@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"math"
 	"os"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/bytesize"
 )
 
 // CTFWriter returns the definition of ctf-writer.
@@ -24,27 +21,16 @@ func CTFWriter() dpl.Definition {
 type ctfWriter struct {
 	Compressed dpl.Input[tpcdata.Compressed] `data:"TPC/COMPCLUSTERS"`
 
-	FileSize       byteSize `option:"file-size" default:"2GiB" help:"A file is closed before a timeframe would take it beyond this size; 0 is no limit."`
-	FileTimeframes uint16   `option:"file-timeframes" default:"10000" help:"A file is closed when it has this many timeframes; 0 is the format's limit."`
-	DoneDir        string   `option:"done-dir" help:"The folder in which each closed file is announced to the transfer service, by a .done record."`
-	Period         string   `option:"period" help:"The LHC period in .done records. By default the run's property lhc_period."`
-	DataType       string   `option:"data-type" default:"raw" help:"The type in .done records."`
-	Priority       string   `option:"priority" help:"The priority in .done records."`
+	FileSize       bytesize.Size `option:"file-size" default:"2GiB" help:"A file is closed before a timeframe would take it beyond this size."`
+	FileTimeframes uint16        `option:"file-timeframes" default:"10000" help:"A file is closed when it has this many timeframes; 0 is the format's limit."`
+	DoneDir        string        `option:"done-dir" help:"The folder in which each closed file is announced to the transfer service, by a .done record."`
+	Period         string        `option:"period" help:"The LHC period in .done records. By default the run's property lhc_period."`
+	DataType       string        `option:"data-type" default:"raw" help:"The type in .done records."`
+	Priority       string        `option:"priority" help:"The priority in .done records."`
 
 	setup dpl.Setup
 	// writing is closed with the device, in case its run does not finish.
 	writing *ctfWriting
-}
-
-// byteSize is an option such as 500MiB.
-type byteSize int64
-
-func (s *byteSize) UnmarshalText(text []byte) error {
-	bytes, err := humanize.ParseBytes(string(text))
-	if *s = byteSize(min(bytes, math.MaxInt64)); err != nil {
-		return fmt.Errorf("%q is not a size such as 500MiB", text)
-	}
-	return nil
 }
 
 func (w *ctfWriter) Configure(_ context.Context, setup *dpl.Setup) error {

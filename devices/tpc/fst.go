@@ -88,8 +88,8 @@ func (f *fstFlags) Run() (err error) {
 	if f.Nodes > 0 {
 		err = test.runOnFarm(ctx, f.Nodes, f.Overwrite)
 	} else if err = test.run(ctx, f.Overwrite); err == nil {
-		fmt.Printf("\nPASS\n  raw data and truth  %s\n  clusters            %s\n  CTF and tracks      %s\n",
-			test.rawDir, test.outDir, filepath.Join(f.Output, "{ctf,tracks}"))
+		fmt.Printf("\nPASS\n  raw data and truth  %s\n  clusters            %s\n  CTF and tracks      %s\n  reports             %s\n",
+			test.rawDir, test.outDir, filepath.Join(f.Output, "{ctf,tracks}"), filepath.Join(f.Output, "*.html"))
 	}
 	if test.checks.Passed = err == nil; err != nil {
 		test.checks.Error = err.Error()
@@ -146,7 +146,8 @@ func runWorkflow(ctx context.Context, name, outDir string, overwrite bool, flags
 		return nil, err
 	}
 	reportPath := filepath.Join(filepath.Dir(outDir), name+"-report.json")
-	flags = append(flags, "--output="+outDir, "--overwrite="+strconv.FormatBool(overwrite), "--report="+reportPath)
+	flags = append(flags, "--output="+outDir, "--overwrite="+strconv.FormatBool(overwrite), "--report="+reportPath,
+		"--html="+filepath.Join(filepath.Dir(outDir), name+".html"), "--severity=warn")
 	command := exec.CommandContext(ctx, program, append([]string{"run", name}, flags...)...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/pool"
@@ -36,7 +37,7 @@ type ctlCommand struct {
 	Reset     struct{}     `cmd:"" help:"End the devices' processes and free the pool."`
 	Terminate drainFlags   `cmd:"" help:"Stop the run, if there is one, and exit."`
 	Resize    struct {
-		Memory byteSize `arg:"" help:"The new bound on all buffers."`
+		Memory bytesize.Size `arg:"" help:"The new bound on all buffers."`
 	} `cmd:"" help:"Change --memory between runs."`
 	Severity struct {
 		Level  string `arg:"" help:"debug, info, warn or error."`

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -13,28 +12,16 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 	"github.com/driftline-dpl/driftline/outfile"
 	"github.com/driftline-dpl/driftline/topology"
 )
-
-// byteSize is a size with an optional unit, such as 512MiB or 8GB.
-type byteSize int64
-
-func (b *byteSize) UnmarshalText(text []byte) error {
-	size, err := humanize.ParseBytes(string(text))
-	if err != nil || size == 0 || size > math.MaxInt64 {
-		return fmt.Errorf("%q is not a size such as 512MiB or 8GB", text)
-	}
-	*b = byteSize(size)
-	return nil
-}
 
 type runCommand struct {
 	Workflow workflowFlags `embed:""`
@@ -43,9 +30,9 @@ type runCommand struct {
 	Overwrite bool   `help:"Replace the results of an earlier run in that folder."`
 	Report    string `placeholder:"FILE" help:"Write an account of the run as JSON, after a failure too."`
 
-	Memory      byteSize `placeholder:"SIZE" help:"Bound on all buffers. By default 70 % of the machine or control group."`
-	Reserve     byteSize `placeholder:"SIZE" help:"Memory kept free for the oldest timeframe, if its need is known. By default half."`
-	MaxInFlight uint16   `placeholder:"N" help:"Bound on the timeframes in work. By default one more than there are processes."`
+	Memory      bytesize.Size `placeholder:"SIZE" help:"Bound on all buffers. By default 70 % of the machine or control group."`
+	Reserve     bytesize.Size `placeholder:"SIZE" help:"Memory kept free for the oldest timeframe, if its need is known. By default half."`
+	MaxInFlight uint16        `placeholder:"N" help:"Bound on the timeframes in work. By default one more than there are processes."`
 
 	Controlled  bool          `help:"Wait for commands from ctl instead of running once."`
 	Session     string        `placeholder:"NAME" help:"Name under which ctl finds this workflow."`

@@ -1,12 +1,12 @@
 // The pictures that modules make of sampled outputs: quality control and event displays.
 
-/** From blue to yellow, on a logarithmic scale. @param {number[]} values */
+/** From blue to yellow, on a logarithmic scale without the outliers. @param {number[]} values */
 function shading(values) {
-	const positive = values.filter((value) => value > 0);
-	const least = positive.reduce((a, b) => Math.min(a, b), Infinity);
-	const most = positive.reduce((a, b) => Math.max(a, b), 0);
+	const positive = Float64Array.from(values.filter((value) => value > 0)).sort();
+	const outliers = Math.floor(positive.length / 50);
+	const [least, most] = [positive[outliers], positive[positive.length - 1 - outliers]];
 	const shade = (/** @type {number} */ value) => {
-		const part = Math.log(value / least) / (Math.log(most / least) || 1);
+		const part = Math.min(1, Math.max(0, Math.log(value / least) / (Math.log(most / least) || 1)));
 		return value > 0 ? `hsl(${225 - 175 * part} 70% ${52 + 10 * part}%)` : "transparent";
 	};
 	return { shade, legend: positive.length ? `${compact(least)} (blue) to ${compact(most)} (yellow)` : "none" };
