@@ -1,8 +1,6 @@
 package bus
 
 import (
-	"net"
-	"os"
 	"strconv"
 	"sync"
 
@@ -19,14 +17,10 @@ type Client struct {
 	stream   wire.Stream
 }
 
-type inherited struct{ socket *os.File }
-
-func (i inherited) InProcessConn() (net.Conn, error) { return socketConn(i.socket) }
-
-// Join connects through an inherited socket. It calls handle for one message at a time,
+// Join connects through inherited pipes. It calls handle for one message at a time,
 // and broken if a message or the connection is lost.
-func Join(socket *os.File, link int, handle func(*wire.Down), broken func(error)) (*Client, error) {
-	conn, err := connect(inherited{socket}, broken)
+func Join(pipes Pipes, link int, handle func(*wire.Down), broken func(error)) (*Client, error) {
+	conn, err := connect(pipeConn{pipes}, broken)
 	if err != nil {
 		return nil, err
 	}

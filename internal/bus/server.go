@@ -1,20 +1,17 @@
 // Package bus carries a node's messages over an embedded NATS server. The server listens on
-// nothing: a process can join only through a socket that it inherited from the supervisor.
+// nothing: a process can join only through pipes that it inherited from the supervisor.
 package bus
 
 import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/wire"
 )
@@ -94,41 +91,32 @@ type Link struct {
 	conn    *nats.Conn
 	subject string
 	stream  wire.Stream
-	socket  net.Conn
+	pipes   Pipes
 }
 
-// NewLink returns a link, and the socket for the process to inherit. It calls ended, on another
+// NewLink returns a link, and the pipes for the process to inherit. It calls ended, on another
 // goroutine, when either side has closed the link.
-func (s *Server) NewLink(ended func()) (*Link, *os.File, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+func (s *Server) NewLink(ended func()) (*Link, Pipes, error) {
+	ours, theirs, err := newPipes()
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, theirs, err
 	}
-	theirs := os.NewFile(uintptr(pair[1]), "bus")
-	socket, err := socketConn(os.NewFile(uintptr(pair[0]), "bus"))
+	client, err := s.server.InProcessConn()
 	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
+		return nil, theirs, errors.Join(err, theirs.Close(), ours.Close())
 	}
-	pipe, err := s.server.InProcessConn()
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close(), socket.Close())
-	}
-	bridge := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // however it ends, the link is over
-		_ = to.Close()
-	}
-	go bridge(socket, pipe)
+	// However a copy ends, the link is over.
 	go func() {
-		bridge(pipe, socket)
+		_, _ = io.Copy(quietly(ours.Out), client)
+		_ = ours.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(client, quietly(ours.In))
+		_ = client.Close()
 		ended()
 	}()
 	s.links++
-	return &Link{Number: s.links, conn: s.conn, subject: downPrefix + strconv.Itoa(s.links), socket: socket}, theirs, nil
-}
-
-func socketConn(file *os.File) (net.Conn, error) {
-	conn, err := net.FileConn(file)
-	return conn, errors.Join(err, file.Close())
+	return &Link{Number: s.links, conn: s.conn, subject: downPrefix + strconv.Itoa(s.links), pipes: ours}, theirs, nil
 }
 
 // Sender returns the number of the link that a message came over, or 0.
@@ -153,4 +141,4 @@ func (l *Link) Receive(message *nats.Msg) (*wire.Up, error) {
 }
 
 // Close cuts the process off.
-func (l *Link) Close() { _ = l.socket.Close() }
+func (l *Link) Close() { _ = l.pipes.Close() }

@@ -78,8 +78,8 @@ func (s *supervisor) spawn(slot *slot) {
 }
 
 func (s *supervisor) launch(p *process) (err error) {
-	var socket *os.File
-	p.link, socket, err = s.bus.NewLink(func() {
+	var pipes bus.Pipes
+	p.link, pipes, err = s.bus.NewLink(func() {
 		s.after(linkGrace, func() {
 			if s.byPID[p.pid] == p && p.state != Exiting {
 				s.blame(p, "lost its connection to the supervisor")
@@ -89,7 +89,7 @@ func (s *supervisor) launch(p *process) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = socket.Close() }()
+	defer func() { _ = pipes.Close() }()
 	nothing, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func (s *supervisor) launch(p *process) (err error) {
 	}
 	defer func() { _ = printer.Close() }()
 	args := p.slot.command(s.self, worker.Command, p.slot.name, strconv.Itoa(p.link.Number))
-	p.pid, err = proc.Spawn(args, p.slot.environment(), []*os.File{nothing, printer, printer, socket, s.pool.File})
+	p.pid, err = proc.Spawn(args, p.slot.environment(), []*os.File{nothing, printer, printer, pipes.In, pipes.Out, s.pool.File})
 	p.output = &capture{done: make(chan struct{}), hub: s.Log, name: p.slot.name, pid: p.pid, run: &s.runNumber}
 	go p.output.read(printed)
 	return err

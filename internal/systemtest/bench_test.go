@@ -113,7 +113,9 @@ func timeRun(job *clitest.Job) (wall, cpu time.Duration, status *supervisor.Stat
 	pids := pidsOf(job.Ctl(verb("status")))
 	began, before := time.Now(), cpuOf(pids)
 	job.Ctl(verb("start"))
-	job.Await("the input's end", func(s *supervisor.Status) bool { return s.Drained })
+	for !job.Ctl(verb("status")).Drained {
+		time.Sleep(200 * time.Millisecond) // each look costs a little
+	}
 	return time.Since(began), cpuOf(pids) - before, job.Ctl(verb("stop"))
 }
 

@@ -76,10 +76,9 @@ func impersonateIfAsked() {
 		return
 	}
 	link := must(strconv.Atoi(os.Args[len(os.Args)-1]))
-	socket := os.NewFile(3, "bus")
-	raw := os.NewFile(uintptr(must(unix.Dup(3))), "bus")
+	pipes := bus.Inherited(3)
 	orders := make(chan *wire.Down, 8)
-	client := must(bus.Join(socket, link, func(order *wire.Down) { orders <- order }, func(error) {}))
+	client := must(bus.Join(pipes, link, func(order *wire.Down) { orders <- order }, func(error) {}))
 	hello := &wire.Up{Hello: wire.Version}
 	if kind == "version" {
 		hello.Hello++
@@ -91,16 +90,16 @@ func impersonateIfAsked() {
 			answer.Done = &wire.Done{Call: order.Call.ID}
 			switch kind {
 			case "malformed":
-				fmt.Fprintf(raw, "PUB up.%d 4\r\njunk\r\n", link)
+				fmt.Fprintf(pipes.Out, "PUB up.%d 4\r\njunk\r\n", link)
 			case "gap":
 				lone, _ := new(wire.Stream).Encode(answer)
-				fmt.Fprintf(raw, "PUB up.%d %d\r\n%s\r\n", link, len(lone), lone)
+				fmt.Fprintf(pipes.Out, "PUB up.%d %d\r\n%s\r\n", link, len(lone), lone)
 			case "stale":
 				answer.Epoch--
 			case "unleased":
 				answer.Done.Outputs = []wire.Output{{Value: wire.Value{Lengths: []int{1 << 20}}}}
 			case "hang-up":
-				_ = unix.Shutdown(int(raw.Fd()), unix.SHUT_RDWR)
+				_ = pipes.Close()
 			}
 		}
 		_ = client.Send(answer)

@@ -30,8 +30,8 @@ const Command = "__device"
 
 // The descriptors that a device's process inherits.
 const (
-	busFD = 3 + iota
-	poolFD
+	busFDs = 3 // and 4
+	poolFD = 5
 )
 
 type worker struct {
@@ -82,7 +82,7 @@ func Run(link int, definitions []port.Definition) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
 	var err error
-	if w.client, err = bus.Join(os.NewFile(busFD, "bus"), link, w.receive, giveUp); err != nil {
+	if w.client, err = bus.Join(bus.Inherited(busFDs), link, w.receive, giveUp); err != nil {
 		return fmt.Errorf("joining the supervisor: %w", err)
 	}
 	w.send(&wire.Up{Hello: wire.Version})
