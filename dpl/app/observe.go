@@ -114,7 +114,7 @@ func (o *observers) watch(config *supervisor.Config, views []View) (err error) {
 	return nil
 }
 
-// close ends all observers, once the workflow has.
+// close ends all observers but the log, once the workflow has.
 func (o *observers) close(report *supervisor.Report) (err error) {
 	if failure := report.Failure; failure != nil {
 		o.log.Add(logs.Entry{Level: slog.LevelError, Device: failure.Device, Run: failure.Run, Timeframe: failure.Timeframe, Message: failure.Describe()})
@@ -131,7 +131,5 @@ func (o *observers) close(report *supervisor.Report) (err error) {
 			err = replaceFile(o.HTML, page.Bytes())
 		}
 	}
-	o.log.Close()
-	o.terminal.close()
 	return err
 }

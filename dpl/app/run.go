@@ -2,6 +2,7 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -51,6 +51,9 @@ func (c *runCommand) Run(p *program) error {
 		signal.Ignore(unix.SIGTTOU)
 		return c.supervise(p)
 	}
+	if min(c.Watchdog, c.StopTimeout) < 0 {
+		return WithStatus(StatusUsage, errors.New("--watchdog and --stop-timeout cannot be negative; 0 is no limit"))
+	}
 	if err := errors.Join(checkReportPath("--report", c.Report), checkReportPath("--html", c.Observe.HTML)); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
@@ -59,7 +62,7 @@ func (c *runCommand) Run(p *program) error {
 	case err != nil:
 		return fmt.Errorf("starting the supervisor: %w", err)
 	case substitute != nil:
-		return c.conclude(p, substitute, c.Observe.startLog())
+		return c.conclude(context.Background(), p, substitute, c.Observe.startLog())
 	}
 	return statusError{status: status}
 }
@@ -72,10 +75,17 @@ func checkReportPath(flag, path string) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return fmt.Errorf("%s %s is a folder", flag, path)
 	}
+	if isSpecial(path) {
+		return nil
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
-	return nil
+	trial, err := renameio.TempFile(filepath.Dir(path), path)
+	if err != nil {
+		return fmt.Errorf("%s %s cannot be written: %w", flag, path, errors.Unwrap(err))
+	}
+	return trial.Cleanup()
 }
 
 func (c *runCommand) supervise(p *program) error {
@@ -83,8 +93,11 @@ func (c *runCommand) supervise(p *program) error {
 	runtime.GOMAXPROCS(1)
 	parent, observers := supervisor.ParentSocket(), c.Observe.startLog()
 	report := new(supervisor.NewReport(p.Totals))
+	ctx, interrupt := context.WithCancel(context.Background())
+	defer interrupt()
 	config, err := c.configure(p, parent)
 	if err == nil {
+		config.Interrupted = interrupt
 		err = observers.watch(config, p.Views)
 	}
 	if err != nil {
@@ -92,7 +105,7 @@ func (c *runCommand) supervise(p *program) error {
 	} else {
 		report = supervisor.Run(*config)
 	}
-	err = c.conclude(p, report, observers)
+	err = c.conclude(ctx, p, report, observers)
 	_ = supervisor.TellConcluded(parent) // fails only if the parent is gone
 	return err
 }
@@ -103,41 +116,67 @@ func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config,
 	if err != nil {
 		return nil, err
 	}
-	session := strconv.Itoa(os.Getppid())
+	session := c.Session
 	if c.Controlled {
-		session = control.DefaultSession
+		session = cmp.Or(session, control.DefaultSession)
 	} else if plan.Conditions.NotAfter == 0 { // a batch job sees the database as it was at its start
 		plan.Conditions.NotAfter = time.Now().UnixMilli()
 	}
 	return &supervisor.Config{
 		Plan: plan, Memory: int64(c.Memory), Reserve: int64(c.Reserve), MaxInFlight: int(c.MaxInFlight),
 		Output: outfile.Folder{Dir: c.Output, Overwrite: c.Overwrite}, Provenance: made, Totals: p.Totals,
-		Controlled: c.Controlled, Session: cmp.Or(c.Session, session), Watchdog: c.Watchdog, StopTimeout: c.StopTimeout,
+		Controlled: c.Controlled, Session: session, Watchdog: c.Watchdog, StopTimeout: c.StopTimeout,
 		Parent: parent, Recover: catalog.recover,
 	}, nil
 }
 
-// conclude tells the user how the workflow went, first cause first.
-func (c *runCommand) conclude(p *program, report *supervisor.Report, observers *observers) error {
+// lastWordsTime is how long a workflow that was told to end waits for its output to be read.
+const lastWordsTime = 2 * time.Second
+
+// conclude tells the user how the workflow went. The reports come first, since printing may block.
+func (c *runCommand) conclude(ctx context.Context, p *program, report *supervisor.Report, observers *observers) error {
 	err := observers.close(report)
-	if report.Failure != nil && c.Observe.LogFormat == "text" && !c.Observe.quiet {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", p.name, report.Failure.Describe())
-	}
-	if report.ExitStatus != StatusUsage && !c.Observe.quiet {
-		printSummary(os.Stdout, report, c.Output)
-	}
 	if c.Report != "" {
 		text, jsonErr := report.JSON()
 		err = errors.Join(err, jsonErr, replaceFile(c.Report, append(text, '\n')))
 	}
-	if err != nil {
-		return fmt.Errorf("a report could not be written: %w", err)
+	printed, stopWaiting := context.WithCancel(context.Background())
+	context.AfterFunc(ctx, func() { time.AfterFunc(lastWordsTime, stopWaiting) })
+	go func() {
+		defer stopWaiting()
+		observers.log.Close()
+		observers.terminal.close()
+		if report.Failure != nil && c.Observe.LogFormat == "text" && !c.Observe.quiet {
+			fmt.Fprintf(os.Stderr, "%s: %s\n", p.name, report.Failure.Describe())
+		}
+		if report.ExitStatus != StatusUsage && !c.Observe.quiet {
+			printSummary(os.Stdout, report, c.Output)
+		}
+		if err != nil {
+			fmt.Fprintf(os.Stderr, "%s: a report could not be written: %v\n", p.name, err)
+		}
+	}()
+	if <-printed.Done(); err != nil {
+		return statusError{status: StatusFailed}
 	}
 	return statusError{status: report.ExitStatus}
 }
 
+// isSpecial reports whether a path, such as /dev/stdout, must not be replaced by a rename.
+func isSpecial(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && !info.Mode().IsRegular()
+}
+
 func replaceFile(path string, content []byte) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // such as /dev/stdout, which a rename would replace
+	if isSpecial(path) {
+		target, _ := os.Stat(path)
+		for _, stream := range []*os.File{os.Stdout, os.Stderr} {
+			if info, _ := stream.Stat(); os.SameFile(info, target) { // opening it again would empty the file that it goes to
+				_, err := stream.Write(content)
+				return err
+			}
+		}
 		return os.WriteFile(path, content, 0o666)
 	}
 	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))

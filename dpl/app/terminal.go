@@ -15,6 +15,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
 
+	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
@@ -115,7 +116,7 @@ func printSummary(w io.Writer, report *supervisor.Report, output string) {
 		fmt.Fprintf(w, "  %s: %s used\n", path, english.Plural(objects[path], "object", ""))
 	}
 	for _, note := range report.Notes {
-		fmt.Fprintf(w, "  %s\n", note)
+		fmt.Fprintf(w, "  %s\n", logs.Printable(note))
 	}
 	fmt.Fprintf(w, "  %.2f s, %.1f timeframes/s, %.2f s of CPU, pool up to %s\n",
 		report.Seconds, float64(report.Timeframes.Admitted)/report.Seconds, report.CPUSeconds, pool.Text(report.PoolPeakBytes))

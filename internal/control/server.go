@@ -20,6 +20,9 @@ type Server struct {
 	serving  sync.WaitGroup
 }
 
+// ErrSessionTaken says that somebody listens in a session.
+var ErrSessionTaken = errors.New("a workflow is already running")
+
 // Listen calls handle for each sound request, on a goroutine of its own. The context ends if the client leaves.
 func Listen[Status any](session string, handle func(context.Context, *Request) Reply[Status]) (*Server, error) {
 	at, err := address(session)
@@ -28,7 +31,7 @@ func Listen[Status any](session string, handle func(context.Context, *Request) R
 	}
 	listener, err := net.ListenUnix("unix", at)
 	if errors.Is(err, unix.EADDRINUSE) {
-		return nil, fmt.Errorf("a workflow is already running in session %s: give another --session", session)
+		return nil, fmt.Errorf("%w in session %s: give another --session", ErrSessionTaken, session)
 	} else if err != nil {
 		return nil, err
 	}

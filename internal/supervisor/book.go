@@ -73,7 +73,7 @@ func (b *book) close(failure *Failure) error {
 	return nil
 }
 
-// How much of the trouble with timeframes is logged. The ledger has all of it.
+// How much of the trouble with a run's timeframes is logged. The ledger has all of it.
 const (
 	loggedProblems = 100
 	loggedCauses   = 5
@@ -96,10 +96,10 @@ func (s *supervisor) record(verdict scheduler.Verdict) {
 	warn := func(message string) {
 		s.say(logs.Entry{Level: slog.LevelWarn, Run: verdict.Identity.Run, Timeframe: verdict.Number, Message: message})
 	}
-	switch s.problems++; {
-	case s.problems == loggedProblems+1:
+	switch s.run.problems++; {
+	case s.run.problems == loggedProblems+1:
 		warn("further damaged and failed timeframes are only counted here; the timeframes table has each")
-	case s.problems <= loggedProblems:
+	case s.run.problems <= loggedProblems:
 		what := "outside any timeframe"
 		if verdict.Number > 0 {
 			ended := map[scheduler.Outcome]string{scheduler.Damaged: "is damaged", scheduler.Failed: "failed"}[verdict.Outcome]
@@ -120,9 +120,14 @@ func (s *supervisor) record(verdict scheduler.Verdict) {
 // recordRemarks takes what a call said that is not about its timeframe.
 func (s *supervisor) recordRemarks(slot *slot, result *port.Result) {
 	for _, bad := range result.BadInputs {
+		if s.run.badInputs++; s.run.badInputs <= mostListed {
+			s.warn(slot, bad)
+		}
+		if slot.device.Expendable {
+			continue
+		}
 		if s.report.BadInputCount++; len(s.report.BadInputs) < mostListed {
 			s.report.BadInputs = append(s.report.BadInputs, bad)
-			s.warn(slot, bad)
 		}
 	}
 	for _, note := range result.Notes {

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -25,6 +26,8 @@ type capture struct {
 	hub  *logs.Hub
 	name string
 	pid  int
+	// expendable says that a flood slows the process, rather than the supervisor that reads it.
+	expendable bool
 	// run is the number of the one under way, for lines that do not say.
 	run *atomic.Uint32
 	// heldBack counts the lines that the flood guard has not yet owned up to.
@@ -32,6 +35,8 @@ type capture struct {
 
 	lock  sync.Mutex
 	lines [][]byte
+	// crashSeen is when the first of the lines was found to start a crash message.
+	crashSeen time.Time
 }
 
 const (
@@ -41,6 +46,11 @@ const (
 	// The flood guard lets a burst through that is long enough for a process's stacks.
 	floodBurst, floodLinesPerSecond = 1000, 20
 	floodReportPeriod               = 5 * time.Second
+	// An expendable process pauses for floodPause after each floodPauseBytes that are held back.
+	floodPause, floodPauseBytes = 10 * time.Millisecond, 4 << 10
+
+	// crashTime is how long a crash message may take. After that, the process has lived on.
+	crashTime = 2 * time.Second
 )
 
 var crashStart = regexp.MustCompile(`^(panic: |fatal error: |unexpected fault address |SIG[A-Z]+: )`)
@@ -56,13 +66,19 @@ func (c *capture) read(printed *os.File) {
 	defer func() { _ = printed.Close() }()
 	guard, lines := rate.NewLimiter(floodLinesPerSecond, floodBurst), bufio.NewScanner(printed)
 	lines.Split(scanPieces)
-	for lines.Scan() {
+	for unpaused := 0; lines.Scan(); {
 		if c.keep(lines.Bytes()); guard.Allow() {
 			for _, entry := range logs.Parse(lines.Bytes()) {
 				c.add(entry)
 			}
-		} else if c.heldBack.Add(1) == 1 {
+			continue
+		}
+		if c.heldBack.Add(1) == 1 {
 			time.AfterFunc(floodReportPeriod, c.reportFlood)
+		}
+		if unpaused += len(lines.Bytes()) + 1; c.expendable && unpaused >= floodPauseBytes {
+			unpaused = 0
+			time.Sleep(floodPause)
 		}
 	}
 }
@@ -85,9 +101,11 @@ func (c *capture) keep(line []byte) {
 	defer c.lock.Unlock()
 	if len(c.lines) == keptLines {
 		if crashStart.Match(c.lines[0]) { // the Go runtime's crash message says most at its start
-			return
+			if c.crashSeen = cmp.Or(c.crashSeen, time.Now()); time.Since(c.crashSeen) < crashTime {
+				return
+			}
 		}
-		c.lines = slices.Delete(c.lines, 0, 1)
+		c.lines, c.crashSeen = slices.Delete(c.lines, 0, 1), time.Time{}
 	}
 	c.lines = append(c.lines, slices.Clone(line))
 }

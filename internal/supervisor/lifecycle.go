@@ -43,6 +43,8 @@ type run struct {
 	book                *book
 	// traces has the root spans of the timeframes that are traced.
 	traces map[uint32]trace.Span
+	// problems and badInputs count those that were due for the log.
+	problems, badInputs int
 }
 
 // configure starts the processes and has each set itself up.
@@ -135,7 +137,7 @@ func (s *supervisor) begin(begun port.Run) (err error) {
 	s.runNumber.Store(r.Number)
 	s.Started(&r.Run)
 	for _, slot := range s.slots {
-		if slot.state() == Ready {
+		if slot.complained = false; slot.state() == Ready {
 			s.startProcess(slot.process)
 		}
 	}

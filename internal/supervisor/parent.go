@@ -37,9 +37,10 @@ type Snapshot struct {
 	Concluded bool
 }
 
-// TellConcluded tells the parent that the supervisor is about to exit in good order.
+// TellConcluded tells the parent that the supervisor is about to exit in good order. It waits for a parent
+// that is suspended, which would otherwise take the exit for a crash and replace the report.
 func TellConcluded(parent *os.File) error {
-	if err := parent.SetWriteDeadline(time.Now().Add(time.Second)); err != nil {
+	if err := parent.SetWriteDeadline(time.Time{}); err != nil {
 		return err
 	}
 	_, err := parent.WriteString("\n" + `{"Concluded":true}` + "\n")
@@ -53,6 +54,7 @@ func RunChild(args []string, totals []string) (status int, substitute *Report, e
 	began := time.Now()
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGCHLD)
+	defer signal.Stop(signals)
 	child, socket, err := startChild(args)
 	if err != nil {
 		return 0, nil, err
@@ -101,10 +103,20 @@ func startChild(args []string) (pid int, socket *os.File, err error) {
 	return pid, os.NewFile(uintptr(pair[0]), "supervisor"), errors.Join(err, unix.Close(pair[1]))
 }
 
+// abortTime is how long a supervisor has to abort, before a further signal kills it.
+const abortTime = 2 * time.Second
+
 func awaitChild(child int, socket *os.File, signals <-chan os.Signal) proc.Exit {
+	var forwarded []time.Time
 	for {
-		if received := <-signals; received != unix.SIGCHLD {
-			_, _ = socket.Write([]byte{1}) // if the supervisor is gone, SIGCHLD follows
+		switch received := <-signals; {
+		case received == unix.SIGCHLD || len(forwarded) == 1 && time.Since(forwarded[0]) < echoTime:
+		case len(forwarded) < 2:
+			forwarded = append(forwarded, time.Now())
+			_, _ = socket.Write([]byte{1})     // if the supervisor is gone, SIGCHLD follows
+			_ = unix.Kill(child, unix.SIGCONT) // it may be frozen
+		case time.Since(forwarded[1]) > abortTime:
+			_ = unix.Kill(child, unix.SIGKILL)
 		}
 		exits, _ := proc.Reap()
 		for _, exit := range exits {

@@ -102,7 +102,7 @@ func (s *supervisor) launch(p *process) (err error) {
 	defer func() { _ = printer.Close() }()
 	args := p.slot.command(s.self, worker.Command, p.slot.name, strconv.Itoa(p.link.Number))
 	p.pid, err = proc.Spawn(args, p.slot.environment(), []*os.File{nothing, printer, printer, pipes.In, pipes.Out, s.pool.File})
-	p.output = &capture{done: make(chan struct{}), hub: s.Log, name: p.slot.name, pid: p.pid, run: &s.runNumber}
+	p.output = &capture{done: make(chan struct{}), hub: s.Log, name: p.slot.name, pid: p.pid, expendable: p.slot.device.Expendable, run: &s.runNumber}
 	go p.output.read(printed)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
 )
@@ -155,7 +156,11 @@ func (f *Failure) Describe() string {
 			lines = append(lines, "  "+line)
 		}
 	}
-	return strings.Join(lines, "\n  ")
+	var printable []string
+	for line := range strings.SplitSeq(strings.Join(lines, "\n"), "\n") {
+		printable = append(printable, logs.Printable(line))
+	}
+	return strings.Join(printable, "\n  ")
 }
 
 func (s *supervisor) deviceReports() []DeviceReport {

@@ -14,17 +14,23 @@ import (
 // that come by way of the parent and those that come directly may be the same.
 type signals struct{ forwarded, direct int }
 
+// echoTime is the time within which the parent takes two signals for one. timeout(1) sends its signal
+// to the command and then to its group, and many launchers pass on a Ctrl-C that the terminal sends too.
+const echoTime = 25 * time.Millisecond
+
 func (s *supervisor) watchSignals() {
 	direct := make(chan os.Signal, 2)
 	signal.Notify(direct, unix.SIGINT, unix.SIGTERM)
 	go func() {
 		for range direct {
+			s.Interrupted()
 			s.post(func() { s.onSignal(&s.signals.direct) })
 		}
 	}()
 	go func() {
 		for one := make([]byte, 1); ; {
-			if _, err := s.Parent.Read(one); err != nil {
+			_, err := s.Parent.Read(one)
+			if s.Interrupted(); err != nil {
 				s.post(func() { s.fail(&Failure{Message: "the workflow's parent process was killed"}) })
 				return
 			}
@@ -44,7 +50,7 @@ func (s *supervisor) onSignal(count *int) {
 		s.fail(&Failure{Message: "interrupted while the devices were being set up"})
 	default:
 		s.terminating = true
-		s.inform("stopping: the admitted timeframes are finished first; signal again to abort")
+		s.after(echoTime, func() { s.inform("stopping: the admitted timeframes are finished first; signal again to abort") })
 	}
 }
 
@@ -68,10 +74,10 @@ func (s *supervisor) tellParent(now time.Time) {
 	if timeframes == s.snapshot || now.Sub(s.lastSnapshot) < time.Second {
 		return
 	}
-	s.snapshot, s.lastSnapshot = timeframes, now
+	s.lastSnapshot = now
 	snapshot := Snapshot{Workflow: s.report.Workflow, Runs: s.report.Runs, Timeframes: timeframes, Totals: s.report.Totals}
 	// A parent that is stopped must not stop the workflow, and one that is dead is noticed by reading.
-	if s.Parent.SetWriteDeadline(now.Add(time.Millisecond)) == nil {
-		_ = json.NewEncoder(s.Parent).Encode(snapshot)
+	if s.Parent.SetWriteDeadline(time.Now().Add(time.Millisecond)) == nil && json.NewEncoder(s.Parent).Encode(snapshot) == nil {
+		s.snapshot = timeframes
 	}
 }

@@ -3,10 +3,12 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -37,13 +39,16 @@ type Config struct {
 	// Totals are counted by devices, and are in the report even if they stay 0.
 	Totals []string
 
-	// Controlled says that runs start and stop on command, in the given Session.
+	// Controlled says that runs start and stop on command.
 	Controlled bool
-	Session    string
+	// Session is where ctl finds the workflow. If it is empty, it is named after the parent's process id.
+	Session string
 	// Watchdog, unless 0, is how long a device may make no progress. StopTimeout bounds a drain.
 	Watchdog, StopTimeout time.Duration
 	// Parent is the socket to the process that the user started.
 	Parent *os.File
+	// Interrupted is called on another goroutine at each signal and if the parent dies, even after the workflow's end.
+	Interrupted func()
 
 	Log *logs.Hub
 	// Tracer, unless nil, gets a trace for each timeframe.
@@ -111,8 +116,6 @@ type supervisor struct {
 	task *Report
 	// earlier has each device's counts from before the last reset.
 	earlier []scheduler.Stats
-	// problems counts the damaged and failed timeframes that were due for the log.
-	problems int
 	// snapshot is the report as the parent last got it.
 	snapshot     Timeframes
 	lastSnapshot time.Time
@@ -178,8 +181,18 @@ func (s *supervisor) open() (err error) {
 	if err := s.Attach(node); err != nil {
 		return err
 	}
-	s.control, err = control.Listen(s.Session, node.Command)
-	return err
+	return s.listen(node)
+}
+
+// listen opens the control socket. Jobs in containers that share a network may have one process id.
+func (s *supervisor) listen(node *Node) (err error) {
+	session := cmp.Or(s.Session, strconv.Itoa(os.Getppid()))
+	for n := 2; ; n++ {
+		if s.control, err = control.Listen(session, node.Command); s.Session != "" || !errors.Is(err, control.ErrSessionTaken) {
+			return err
+		}
+		session = fmt.Sprintf("%d-%d", os.Getppid(), n)
+	}
 }
 
 // close ends all processes, in good order if nothing has failed, and completes the report.

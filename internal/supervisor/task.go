@@ -18,7 +18,7 @@ func (s *supervisor) runTask(request *control.Request) error {
 		return errors.New("process needs a file, a folder and a workflow that is READY")
 	}
 	r := &s.report
-	r.Problems, r.BadInputs, r.BadInputCount, r.Conditions, r.StoppedEarly, s.problems = nil, nil, 0, nil, false, 0
+	r.Problems, r.BadInputs, r.BadInputCount, r.Conditions, r.StoppedEarly = nil, nil, 0, nil, false
 	began, timeframes, totals, devices := time.Now(), r.Timeframes, maps.Clone(r.Totals), s.deviceReports()
 	if err := s.begin(port.Run{Task: request.Task, Output: outfile.Folder{Dir: request.Output}}); err != nil {
 		return err

@@ -37,6 +37,8 @@ func (c *Conduct) commit(step string, tf *dpl.Timeframe) error {
 	switch c.Fault {
 	case "error":
 		return errors.New("a planned error")
+	case "bad-input":
+		tf.BadInput(errors.New("a planned bad input"))
 	case "exit0":
 		syscall.Exit(0)
 	case "exit3":
