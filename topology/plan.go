@@ -93,15 +93,21 @@ func (p *Plan) Wanted() [][]bool {
 // mostValuesShown keeps thousands of inputs out of every file and log. The timeframes table names each.
 const mostValuesShown = 32
 
-// EffectiveOptions returns the value of each option that is given or has a default, with long lists cut short.
+// EffectiveOptions returns the value of each option that is given or has a default, with long lists cut short
+// and secrets hidden. It is for logs and files.
 func (d *Device) EffectiveOptions() port.Values {
 	effective := port.Values{}
 	for _, option := range d.Type.Options {
-		if given := d.Options[option.Name]; len(given) > mostValuesShown {
-			effective[option.Name] = append(given[:mostValuesShown:mostValuesShown], fmt.Sprintf("and %d more", len(given)-mostValuesShown))
-		} else if len(given) > 0 {
-			effective[option.Name] = given
-		} else if option.Default != "" {
+		given := d.Options[option.Name]
+		for _, value := range given[:min(len(given), mostValuesShown)] {
+			if option.Secret {
+				value = port.Hidden
+			}
+			effective[option.Name] = append(effective[option.Name], port.HideSecrets(value))
+		}
+		if len(given) > mostValuesShown {
+			effective[option.Name] = append(effective[option.Name], fmt.Sprintf("and %d more", len(given)-mostValuesShown))
+		} else if len(given) == 0 && option.Default != "" {
 			effective[option.Name] = []string{option.Default}
 		}
 	}

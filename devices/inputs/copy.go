@@ -16,6 +16,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/mattn/go-shellwords"
+
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // The placeholders of a copy command are those of O2's --copy-cmd.
@@ -73,7 +75,7 @@ func (c *copier) fetch(ctx context.Context, name string) (*os.File, error) {
 	file, err := backoff.Retry(ctx, func() (*os.File, error) { return c.try(ctx, name) },
 		backoff.WithMaxTries(tries), backoff.WithMaxElapsedTime(0))
 	if err != nil {
-		return nil, fmt.Errorf("%s: the copy failed (try %d of %d): %w", name, tries, tries, err)
+		return nil, fmt.Errorf("%s: the copy failed (try %d of %d): %w", port.HideSecrets(name), tries, tries, err)
 	}
 	return file, nil
 }
@@ -122,7 +124,7 @@ func (c *copier) run(ctx context.Context, source, destination string) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s: %w", c.words[0], context.Cause(ctx))
 	case len(said) > 0:
-		return fmt.Errorf("%s: %w: %q", c.words[0], err, said)
+		return fmt.Errorf("%s: %w: %q", c.words[0], err, port.HideSecrets(string(said)))
 	}
 	return fmt.Errorf("%s: %w", c.words[0], err)
 }

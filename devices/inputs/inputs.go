@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // Options are the options that all readers of files share.
@@ -20,7 +22,7 @@ type Options struct {
 	Inputs []string `option:"input" effect:"none" flag:"input" required:"true" help:"A file, a folder, a remote name, or a text file that lists them."`
 	Loop   int      `option:"loop" flag:"loop" default:"1" help:"Read the input this many times in all; -1 reads it until the run is stopped."`
 
-	CopyCommand   string        `option:"copy-command" effect:"none" help:"The command that fetches a remote name, such as 'xrdcp ?src ?dst'. No shell is involved."`
+	CopyCommand   string        `option:"copy-command" effect:"none" secret:"true" help:"The command that fetches a remote name, such as 'xrdcp ?src ?dst'. No shell is involved."`
 	RemotePattern string        `option:"remote-pattern" effect:"none" default:"^/(eos|alice)/" help:"With a copy command, names that match this regular expression are remote, as URLs are."`
 	CopyRetries   uint          `option:"copy-retries" effect:"none" default:"2" help:"How often a failed copy is tried again."`
 	CopyTimeout   time.Duration `option:"copy-timeout" effect:"none" default:"1h" help:"The time after which a copy has failed; 0 is no limit."`
@@ -79,7 +81,7 @@ func (o *Options) plan(kind Kind) ([]entry, *copier, error) {
 	}
 	if i := slices.IndexFunc(e.entries, func(e entry) bool { return e.remote }); i >= 0 && copier == nil {
 		return nil, nil, fmt.Errorf("%s is remote: set the reader's option copy-command to a command that fetches it, such as 'xrdcp ?src ?dst'",
-			e.entries[i].name)
+			port.HideSecrets(e.entries[i].name))
 	}
 	return e.entries, copier, nil
 }

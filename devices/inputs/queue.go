@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // File is an input that is ready to be opened.
@@ -82,10 +83,14 @@ func (q *Queue) Next(ctx context.Context, call Call) (File, error) {
 			continue
 		}
 		q.takenInCall++
-		if q.current.copy != nil {
-			return File{q.current.name, fmt.Sprintf("/proc/self/fd/%d", q.current.copy.Fd())}, nil
+		name := q.current.name
+		if q.current.remote || q.current.path != "" {
+			name = port.HideSecrets(name)
 		}
-		return File{q.current.name, cmp.Or(q.current.path, q.current.name)}, nil
+		if q.current.copy != nil {
+			return File{name, fmt.Sprintf("/proc/self/fd/%d", q.current.copy.Fd())}, nil
+		}
+		return File{name, cmp.Or(q.current.path, q.current.name)}, nil
 	}
 	return File{}, dpl.ErrEndOfStream
 }
@@ -107,7 +112,7 @@ func (q *Queue) startAhead() {
 
 func (in *input) await(ctx context.Context, call Call) error {
 	if in.remote {
-		defer call.Wait("fetching " + in.name)()
+		defer call.Wait("fetching " + port.HideSecrets(in.name))()
 	}
 	select {
 	case <-in.ready:

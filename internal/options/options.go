@@ -39,7 +39,7 @@ func fieldsOf(target reflect.Value) (fields []field) {
 		fields = append(fields, field{value: value, Option: port.Option{
 			Name: tag("option"), Help: tag("help"), Type: typeWord(element), Default: tag("default"), Repeated: repeated,
 			Required: tag("required") == "true", Flag: tag("flag"), Key: tag("key"), Effect: port.Effect(tag("effect")),
-			Choices: strings.FieldsFunc(tag("enum"), func(r rune) bool { return r == ',' }),
+			Choices: strings.FieldsFunc(tag("enum"), func(r rune) bool { return r == ',' }), Secret: tag("secret") == "true",
 		}})
 	}
 	return fields

@@ -73,6 +73,8 @@ type Option struct {
 	Flag string
 	// Key is the option's name in --configKeyValues, if it has one.
 	Key string
+	// Secret options are never shown or recorded.
+	Secret bool
 	// Effect says how it bears on results.
 	Effect Effect
 }
