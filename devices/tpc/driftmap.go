@@ -30,8 +30,8 @@ type driftMapper struct {
 
 	Distortions   []string `option:"distortions" effect:"content" flag:"distortions" help:"A file of distortion maps, or ccdb:PATH for a condition with such a file. Repeatable."`
 	NoDistortions bool     `option:"no-distortions" flag:"no-distortions" default:"false" help:"Track without distortion maps, although there are conditions."`
-	Demanded      bool     `option:"demand-distortions" default:"false" help:"With --ccdb, refuse to run unless --distortions or --no-distortions is given."`
-	Scales        []string `option:"scale" help:"NAME=FACTOR replaces the scale of the distortion maps of that name. Repeatable."`
+	Demanded      bool     `option:"demand-distortions" default:"false" help:"With --ccdb, demand a distortion map and VDriftTgl, unless --no-distortions is given."`
+	Scales        []string `option:"scale" help:"NAME=FACTOR replaces the scale of the distortion map of that name. Repeatable."`
 	Velocity      *float32 `option:"velocity" help:"The drift velocity in cm/us. It replaces the condition VDriftTgl."`
 	TimeOffset    *float32 `option:"time-offset" help:"Microseconds that the drift seems longer, beyond the electronics' one time bin. It replaces that of VDriftTgl."`
 
@@ -54,6 +54,8 @@ func (d *driftMapper) Declare() error {
 	}
 	if d.Velocity != nil {
 		d.VDrift.Skip()
+	} else if d.Demanded && !d.NoDistortions {
+		d.VDrift = dpl.NewCondition[calib.VDrift](calib.VDriftPath)
 	}
 	for _, source := range d.Distortions {
 		if path, isCondition := strings.CutPrefix(source, inConditions); isCondition {
@@ -96,6 +98,9 @@ func (d *driftMapper) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	var stored []drift.Distortion
 	for i := range d.Stored {
 		object, _ := d.Stored[i].Get(tf)
+		if object == nil {
+			return errors.New("a condition of --distortions has no source: give --ccdb, or --ccdb-remap for its path")
+		}
 		maps, err := drift.Parse(object.File)
 		if err != nil {
 			return err
@@ -128,14 +133,11 @@ func (d *driftMapper) merge(measured *calib.VDrift, stored []drift.Distortion) (
 
 	maps := slices.Concat(d.fromFiles, stored)
 	for name, scale := range d.scales {
-		if !slices.ContainsFunc(maps, func(m drift.Distortion) bool { return m.Name == name }) {
+		i := slices.IndexFunc(maps, func(m drift.Distortion) bool { return m.Name == name })
+		if i < 0 {
 			return nil, fmt.Errorf("option scale: no distortion map is named %q", name)
 		}
-		for i := range maps {
-			if maps[i].Name == name {
-				maps[i].Scale = scale
-			}
-		}
+		maps[i].Scale = scale
 	}
 	return drift.Merge(uniform, source, maps)
 }

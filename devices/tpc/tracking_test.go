@@ -85,7 +85,11 @@ func TestTrackingWorkflows(t *testing.T) {
 		return tracks
 	}
 
-	corrected := runBatchJob(t, program, 0, `the distortions "bend" x 1`, async("--ccdb", conditions, "--distortions", "ccdb:TST/Calib/Maps")...)
+	fromConditions := func(path string, args ...string) []string {
+		return async(append(args, "--distortions", "ccdb:TST/Calib/"+path, "--set", "tpc-drift-map.velocity=2.58")...)
+	}
+
+	corrected := runBatchJob(t, program, 0, `the distortions "bend" x 1`, fromConditions("Maps", "--ccdb", conditions)...)
 	t.Run("every cluster returns, and the tracks are true", func(t *testing.T) {
 		cctest.Check(t, test.checkTracks(corrected.output))
 		clitest.Contains(t, string(refdata.ReadFile(t, filepath.Join(corrected.output, "tracks.tables/scalars-000001.arrow"))), `"bend" x 1`)
@@ -111,11 +115,14 @@ func TestTrackingWorkflows(t *testing.T) {
 	t.Run("conditions demand a map", func(t *testing.T) {
 		runBatchJob(t, program, 2, "--no-distortions", async("--ccdb", conditions)...)
 		runBatchJob(t, program, 0, nominal, async("--ccdb", conditions, "--no-distortions")...)
-		runBatchJob(t, program, 1, "TST/Calib/Missing", async("--ccdb", conditions, "--distortions", "ccdb:TST/Calib/Missing")...)
-		runBatchJob(t, program, 1, "within 30 cm", async("--ccdb", conditions, "--distortions", "ccdb:TST/Calib/Absurd")...)
+		runBatchJob(t, program, 1, "TST/Calib/Missing", fromConditions("Missing", "--ccdb", conditions)...)
+		runBatchJob(t, program, 1, "within 30 cm", fromConditions("Absurd", "--ccdb", conditions)...)
+		runBatchJob(t, program, 1, "has no source", fromConditions("Maps", "--ccdb-remap", "GLO/Config/GRPECS="+conditions)...)
+		runBatchJob(t, program, 1, calib.VDriftPath, async("--ccdb", conditions, "--distortions", maps)...)
 	})
 	t.Run("refusals", func(t *testing.T) {
 		runBatchJob(t, program, 2, "no such file", async("--distortions", filepath.Join(dir, "none.json"))...)
+		runBatchJob(t, program, 2, "give each map once", async("--distortions", maps, "--distortions", maps)...)
 		runBatchJob(t, program, 2, "contradicts", async("--distortions", maps, "--no-distortions")...)
 		runBatchJob(t, program, 2, "needs --ccdb", async("--distortions", "ccdb:TST/Calib/Maps")...)
 		runBatchJob(t, program, 2, `named "bent"`, async("--distortions", maps, "--set", "tpc-drift-map.scale=bent=2")...)

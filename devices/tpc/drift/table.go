@@ -6,6 +6,7 @@ package drift
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
@@ -51,6 +52,9 @@ func Merge(d geometry.Drift, source string, maps []Distortion) (*tpcdata.DriftMa
 	for i := range maps {
 		if err := maps[i].check(); err != nil {
 			return nil, err
+		}
+		if slices.ContainsFunc(maps[:i], func(d Distortion) bool { return d.Name == maps[i].Name }) {
+			return nil, fmt.Errorf("two distortion maps are named %q; give each map once, under a name of its own", maps[i].Name)
 		}
 		if i == 0 {
 			table.Shift = make([][3]float32, tableNodes)
