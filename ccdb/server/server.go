@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -232,11 +233,23 @@ func (s *Server) send(w http.ResponseWriter, r *http.Request, object *ccdb.Objec
 	header["Accept-Ranges"] = []string{"bytes"}
 	if body != nil {
 		// With no time given, a date in a request cannot stand in for the ETag.
-		http.ServeContent(pacedWriter{w, s}, r, "", time.Time{}, body)
+		http.ServeContent(pacedWriter{w, s}, withoutMetConditions(r, object.ID), "", time.Time{}, body)
 	} else if object.Size > 0 || s.proxy == nil {
 		header["Content-Length"] = []string{strconv.FormatInt(object.Size, 10)}
 	}
 	return nil
+}
+
+// withoutMetConditions drops an If-Match or If-Range that names the object. ServeContent would take
+// them as failed, since it does not find the ETag in O2's spelling.
+func withoutMetConditions(r *http.Request, id string) *http.Request {
+	for _, name := range []string{"If-Match", "If-Range"} {
+		if strings.Contains(r.Header.Get(name), id) {
+			r = r.Clone(r.Context())
+			r.Header.Del(name)
+		}
+	}
+	return r
 }
 
 func describe(header http.Header, object *ccdb.Object) {

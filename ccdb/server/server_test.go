@@ -83,6 +83,9 @@ func TestCurlSpeaksTheProtocol(t *testing.T) {
 	curl(t, has("404 Not Found", "TPC/Calib/Gain at time 900"), gain+"/900")
 	curl(t, has("206 Partial", "\r\n\r\n234"), "--range", "2-4", url+"/download/"+id)
 	curl(t, has("206 Partial", "multipart/byteranges", "\r\n89\r\n"), "--range", "0-1,8-9", url+"/download/"+id)
+	curl(t, has("206 Partial", "\r\n\r\n234"), "--range", "2-4", "-H", `If-Range: "`+id+`"`, "-H", `If-Match: "`+id+`"`, gain+"/200")
+	curl(t, has("200 OK", "newer"), "--range", "2-4", "-H", `If-Range: "`+id+`"`, gain+"/500")
+	curl(t, has("412 "), "-H", `If-Match: "`+id+`"`, gain+"/500")
 	curl(t, has("416 ", "Content-Range: bytes */10"), "--range", "20-", url+"/download/"+id)
 
 	curl(t, has("\nSubfolders:\n  TPC\n"), url)
