@@ -34,7 +34,7 @@ type gainCalib struct {
 
 	timeslot.Options
 	MinClusters    uint32        `option:"min-clusters" default:"5000" help:"A GEM stack with fewer clusters in a slot keeps its gains. A slot without any to measure is merged into the next."`
-	ValidFor       time.Duration `option:"valid-for" default:"24h" help:"How long a map stays valid after the last timeframe of its slot."`
+	ValidFor       time.Duration `option:"valid-for" default:"24h" help:"How long a map stays valid after its slot."`
 	StoredClusters bool          `option:"stored-clusters" default:"false" help:"Accept clusters from files, on your word that they were found with the gains that --ccdb gives, or with none if there is no --ccdb."`
 }
 

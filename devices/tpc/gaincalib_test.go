@@ -63,7 +63,7 @@ func frontWithTLS(t *testing.T, server *ccdbtest.Server) (address, file string) 
 }
 
 func TestGainCalibWorkflow(t *testing.T) {
-	const start, day = 1546300801000, 24 * 3600 * 1000
+	const start, day, margin = 1546300801000, 24 * 3600 * 1000, dpl.ConditionToleranceMs
 	program := clitest.Driftline(t)
 	rawDir, _ := simulatePP(t, 24, 1)
 	arguments := func(output string, more ...string) []string {
@@ -76,7 +76,7 @@ func TestGainCalibWorkflow(t *testing.T) {
 		t.Helper()
 		var got []string
 		for _, o := range slices.Backward(server.Objects(calib.PadGainPath)) {
-			got = append(got, fmt.Sprintf("run %s, %s timeframes, %d-%d", o.Metadata[ccdb.KeyRun], o.Metadata["timeframes"], o.From-start, o.Until-start-day))
+			got = append(got, fmt.Sprintf("run %s, %s timeframes, %d-%d", o.Metadata[ccdb.KeyRun], o.Metadata["timeframes"], o.From-start+margin, o.Until-start-margin-day))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("the server has %q, want %q", got, want)
@@ -94,7 +94,7 @@ func TestGainCalibWorkflow(t *testing.T) {
 			t.Errorf("the server that was read from has %v", objects)
 		}
 		client, gains := ccdbtest.Client(t, target.URL, ccdb.Config{}), new(calib.PadGain)
-		answer, err := client.Lookup(t.Context(), ccdb.Query{Path: calib.PadGainPath, Time: start}, nil)
+		answer, err := client.Lookup(t.Context(), ccdb.Query{Path: calib.PadGainPath, Time: start - 1000}, nil) // the time of its first orbit
 		cctest.Check(t, err)
 		body, err := client.Read(t.Context(), answer)
 		cctest.Check(t, err)

@@ -114,16 +114,16 @@ func (v *Validity) Covers(identity Identity) bool {
 	return identity.Run == v.Run && v.Created.Has(int64(identity.CreatedMs)) && v.Time.Has(ConditionTime(v.ResetUs, identity))
 }
 
+// ConditionToleranceMs is how far [ConditionTime] can lie from a timeframe's creation.
+const ConditionToleranceMs = 5000
+
 // ConditionTime returns the time in ms for which a timeframe's conditions are looked up, by DPL's rule:
 // that of its first orbit, unless that is far from its creation.
 func ConditionTime(resetUs int64, identity Identity) int64 {
-	const (
-		orbitUs     = 3564 * (1e6 / 400.789e6 * 10)
-		toleranceMs = 5000
-	)
+	const orbitUs = 3564 * (1e6 / 400.789e6 * 10)
 	created := int64(identity.CreatedMs)
 	byOrbit := int64(math.Ceil((float64(float64(identity.FirstOrbit)*orbitUs) + float64(resetUs)) / 1000))
-	if resetUs == 0 || max(byOrbit-created, created-byOrbit) > toleranceMs {
+	if resetUs == 0 || max(byOrbit-created, created-byOrbit) > ConditionToleranceMs {
 		return created
 	}
 	return byOrbit

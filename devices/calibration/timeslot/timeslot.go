@@ -4,8 +4,10 @@ package timeslot
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
@@ -15,6 +17,9 @@ const (
 	UnusedTotal = "slot_timeframes_too_thin"
 )
 
+// MaxOpen bounds the slots that are open, and so their memory. Beyond it the oldest closes early.
+const MaxOpen = 64
+
 // Options are for a device to embed.
 type Options struct {
 	Length   uint32 `option:"slot-length" default:"100000" help:"Timeframe counters in a slot; the first slot starts at 1. With 0, a run is one slot."`
@@ -23,13 +28,23 @@ type Options struct {
 
 // Slot is what the timeframes of one or more neighbouring slots add up to.
 type Slot[T any] struct {
-	Run uint32
-	// Timeframes counts them. Their times lie from From up to, but not including, Until, in ms since 1970.
-	Timeframes  int64
+	Run        uint32
+	Timeframes int64
+	// Each of them looks its conditions up for a time from From up to, but not including, Until, in ms since 1970.
+	// One without a time of creation does not count here, unless none has one.
 	From, Until int64
 	Data        T
 
 	lastCounter int64
+}
+
+// cover extends the slot's times. An end of 0 stands for none.
+func (s *Slot[T]) cover(from, until int64) {
+	if s.Until == 0 {
+		s.From, s.Until = from, until
+	} else if until != 0 {
+		s.From, s.Until = min(s.From, from), max(s.Until, until)
+	}
 }
 
 // Slots has the open slots. The zero value of T is an empty slot's data.
@@ -42,6 +57,7 @@ type Slots[T any] struct {
 
 	run    uint32
 	newest int64      // the highest counter of the run
+	closed int64      // the last counter of the newest slot that has closed
 	open   []*Slot[T] // the oldest first
 	thin   *Slot[T]   // closed, and waiting for the next to close
 }
@@ -52,22 +68,27 @@ func (s *Slots[T]) Add(tf *dpl.Timeframe, fill func(*T)) (complete []*Slot[T]) {
 	if tf.Run != s.run {
 		complete, s.run = s.Finish(tf), tf.Run
 	}
-	counter, time := int64(tf.Counter), int64(tf.CreatedMs)
+	counter := int64(tf.Counter)
 	s.newest = max(s.newest, counter)
 	last := s.lastCounterOfSlot(counter)
-	if s.closes(last) {
+	if s.closes(last) || last <= s.closed {
 		tf.Count(LateTotal, 1)
-		tf.Note("Some timeframes came after their calibration slot had closed, and are in no result. The option max-delay sets how long a slot waits.")
+		tf.Note(fmt.Sprintf("Some timeframes came after their calibration slot had closed, and are in no result. "+
+			"The option max-delay sets how long a slot waits, and at most %d are open.", MaxOpen))
 		return complete
 	}
 	at, found := slices.BinarySearchFunc(s.open, last, func(slot *Slot[T], last int64) int { return cmp.Compare(slot.lastCounter, last) })
 	if !found {
-		s.open = slices.Insert(s.open, at, &Slot[T]{Run: tf.Run, From: time, Until: time + 1, lastCounter: last})
+		s.open = slices.Insert(s.open, at, &Slot[T]{Run: tf.Run, lastCounter: last})
 	}
 	slot := s.open[at]
-	slot.Timeframes, slot.From, slot.Until = slot.Timeframes+1, min(slot.From, time), max(slot.Until, time+1)
+	slot.Timeframes++
+	// A missing time must not stretch a result over all the objects before it.
+	if created := int64(tf.CreatedMs); created > 0 && created < ccdb.Forever {
+		slot.cover(max(created-dpl.ConditionToleranceMs, 0), created+dpl.ConditionToleranceMs+1)
+	}
 	fill(&slot.Data)
-	for s.closes(s.open[0].lastCounter) {
+	for len(s.open) > MaxOpen || s.closes(s.open[0].lastCounter) {
 		complete = s.closeOldest(complete)
 	}
 	return complete
@@ -82,7 +103,7 @@ func (s *Slots[T]) Finish(tf *dpl.Timeframe) (complete []*Slot[T]) {
 		tf.Count(UnusedTotal, s.thin.Timeframes)
 		tf.Note("The last timeframes of a run had too little data for a calibration result.")
 	}
-	s.thin, s.newest = nil, 0
+	s.thin, s.newest, s.closed = nil, 0, 0
 	return complete
 }
 
@@ -95,15 +116,16 @@ func (s *Slots[T]) closes(lastCounter int64) bool { return lastCounter+int64(s.M
 
 func (s *Slots[T]) closeOldest(complete []*Slot[T]) []*Slot[T] {
 	slot := s.open[0]
-	s.open = slices.Delete(s.open, 0, 1)
+	s.open, s.closed = slices.Delete(s.open, 0, 1), slot.lastCounter
 	if thin := s.thin; thin != nil {
 		s.Merge(&slot.Data, &thin.Data)
-		slot.Timeframes, slot.From, slot.Until = slot.Timeframes+thin.Timeframes, min(slot.From, thin.From), max(slot.Until, thin.Until)
+		slot.Timeframes += thin.Timeframes
+		slot.cover(thin.From, thin.Until)
 	}
 	if !s.Enough(&slot.Data) {
 		s.thin = slot
 		return complete
 	}
-	s.thin = nil
+	s.thin, slot.Until = nil, max(slot.Until, 1)
 	return append(complete, slot)
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
 )
 
+const epoch = 1546300800000
+
 type nothing struct{ Zero uint8 }
 
 // collector gathers counters, needs two for a result, and notes each result.
@@ -44,13 +46,14 @@ func (c *collector) Finish(_ context.Context, tf *dpl.Timeframe) error {
 
 func note(tf *dpl.Timeframe, slots []*timeslot.Slot[[]uint32]) error {
 	for _, slot := range slots {
-		tf.Note(fmt.Sprintf("at %d: run %d %v %d-%d", tf.Counter, slot.Run, slot.Data, slot.From, slot.Until))
+		tf.Note(fmt.Sprintf("at %d: run %d %v %d-%d", tf.Counter, slot.Run, slot.Data, slot.From+dpl.ConditionToleranceMs-epoch, slot.Until-dpl.ConditionToleranceMs-epoch))
 		tf.Count("used", slot.Timeframes)
 	}
 	return nil
 }
 
-// collect gives a collector timeframes whose time is 10 times their counter. A negative number sets the run.
+// collect gives a collector timeframes made 10 times their counter after the epoch; counter 0 has no time.
+// A negative number sets the run.
 func collect(t rapid.TB, length, delay int, counters []int64) (results string, totals map[string]int64) {
 	device, err := dpltest.Start(context.Background(), dpl.Define[collector]("collector", "Collects."),
 		dpltest.Config{Options: []string{fmt.Sprint("slot-length=", length), fmt.Sprint("max-delay=", delay)}})
@@ -74,7 +77,7 @@ func collect(t rapid.TB, length, delay int, counters []int64) (results string, t
 			device.Next.Run = uint32(-counter)
 			continue
 		}
-		device.Next.Counter, device.Next.CreatedMs = uint32(counter), uint64(10*counter)
+		device.Next.Counter, device.Next.CreatedMs = uint32(counter), uint64(min(counter, 1)*epoch+10*counter)
 		take(device.Process(context.Background(), dpltest.In("TST/IN", &nothing{})))
 	}
 	take(device.Finish(context.Background()))
@@ -88,11 +91,12 @@ func TestSlots(t *testing.T) {
 		want          string
 		late, unused  int64
 	}{
-		"in order":      {2, 0, []int64{1, 2, 3, 4}, "at 3: run 1 [1 2] 10-21; at 0: run 1 [3 4] 30-41", 0, 0},
-		"out of order":  {2, 2, []int64{2, 4, 1, 5, 3, 1, 6}, "at 5: run 1 [2 1] 10-21; at 0: run 1 [4 3] 30-41; at 0: run 1 [5 6] 50-61", 1, 0},
-		"thin and gaps": {2, 0, []int64{1, 9, 11, 12, 20}, "at 11: run 1 [1 9] 10-91; at 20: run 1 [11 12] 110-121", 0, 1},
-		"whole runs":    {0, 0, []int64{math.MaxUint32, 0, -2, 1, -3, 1, 2}, "at 1: run 1 [4294967295 0] 0-42949672951; at 0: run 3 [1 2] 10-21", 0, 1},
-		"no timeframe":  {2, 0, nil, "", 0, 0},
+		"in order":        {2, 0, []int64{1, 2, 3, 4}, "at 3: run 1 [1 2] 10-21; at 0: run 1 [3 4] 30-41", 0, 0},
+		"out of order":    {2, 2, []int64{2, 4, 1, 5, 3, 1, 6}, "at 5: run 1 [2 1] 10-21; at 0: run 1 [4 3] 30-41; at 0: run 1 [5 6] 50-61", 1, 0},
+		"thin and gaps":   {2, 0, []int64{1, 9, 11, 12, 20}, "at 11: run 1 [1 9] 10-91; at 20: run 1 [11 12] 110-121", 0, 1},
+		"whole runs":      {0, 0, []int64{math.MaxUint32, 0, -2, 1, -3, 1, 2}, "at 1: run 1 [4294967295 0] 42949672950-42949672951; at 0: run 3 [1 2] 10-21", 0, 1},
+		"one has no time": {2, 0, []int64{0, 3, 4}, "at 0: run 1 [0 3 4] 30-41", 0, 0},
+		"no timeframe":    {2, 0, nil, "", 0, 0},
 	} {
 		got, totals := collect(t, c.length, c.delay, c.counters)
 		if got != c.want || totals[timeslot.LateTotal] != c.late || totals[timeslot.UnusedTotal] != c.unused {
@@ -111,4 +115,15 @@ func TestEveryTimeframeIsAccountedFor(t *testing.T) {
 			t.Errorf("%d timeframes give %v", timeframes, totals)
 		}
 	})
+}
+
+func TestOpenSlotsAreBounded(t *testing.T) {
+	var counters []int64
+	for counter := range int64(timeslot.MaxOpen + 2) {
+		counters = append(counters, counter+1)
+	}
+	got, totals := collect(t, 1, 1000, append(counters, 2, 3))
+	if want := fmt.Sprintf("at %d: run 1 [1 2] 10-21; at 0: run 1 [3 3] ", timeslot.MaxOpen+2); !strings.HasPrefix(got, want) || totals[timeslot.LateTotal] != 1 {
+		t.Errorf("got %.100q, %v; want it to start with %q", got, totals, want)
+	}
 }
