@@ -21,7 +21,7 @@ type jobFlags struct {
 	Workflow workflowFlags `embed:""`
 
 	Output      string        `required:"" placeholder:"DIR" help:"Folder in which each input gets a folder of results."`
-	Memory      bytesize.Size `placeholder:"SIZE" help:"Bound on the buffers of all workers on a machine. By default 70 % of it."`
+	Memory      bytesize.Size `placeholder:"SIZE" help:"Bound on the buffers of all workers on a machine. By default 55 % of it."`
 	MaxInFlight uint16        `placeholder:"N" help:"Bound on each worker's timeframes in work."`
 	Watchdog    time.Duration `default:"5m" help:"A task fails when a device makes no progress for this long. 0 is no limit."`
 }

@@ -30,7 +30,7 @@ type runCommand struct {
 	Overwrite bool   `help:"Replace the results of an earlier run in that folder."`
 	Report    string `placeholder:"FILE" help:"Write an account of the run as JSON, after a failure too."`
 
-	Memory      bytesize.Size `placeholder:"SIZE" help:"Bound on all buffers. By default 70 % of the machine or control group."`
+	Memory      bytesize.Size `placeholder:"SIZE" help:"Bound on all buffers. By default 55 % of the machine or control group."`
 	Reserve     bytesize.Size `placeholder:"SIZE" help:"Memory kept free for the oldest timeframe, if its need is known. By default half."`
 	MaxInFlight uint16        `placeholder:"N" help:"Bound on the timeframes in work. By default one more than there are processes."`
 

@@ -30,7 +30,7 @@ func Machine() int64 {
 
 // Default returns the part of some memory that pools take by default, beside that many processes.
 func Default(available int64, processes int) int64 {
-	return max(available*7/10-int64(processes)*processMemory, available/8)
+	return max(available*55/100-int64(processes)*processMemory, available/8)
 }
 
 // Available returns the memory of the machine, or of this process's control group if that is less.
@@ -49,7 +49,7 @@ type Size struct {
 	limitedBy string
 }
 
-// Choose sizes a pool for that many processes. With a memory of 0, it takes 70 % of what is
+// Choose sizes a pool for that many processes. With a memory of 0, it takes 55 % of what is
 // available, which leaves room for heaps, page tables and files being written.
 func Choose(memory int64, processes int) (Size, error) {
 	available := Available()
