@@ -107,7 +107,7 @@ func (p *proxy) lookup(ctx context.Context, query ccdb.Query) (*ccdb.Answer, err
 	}
 	// Each node asks for its own timeframe's time, and one answer mostly holds for them all.
 	answer, err := p.share(ctx, key, ask)
-	if ctx.Err() == nil && !led && (errors.Is(err, ccdb.ErrNotFound) || err == nil && !answer.Holds(query.Time)) {
+	if ctx.Err() == nil && !led && !ccdb.IsTransient(err) && (err != nil || !answer.Holds(query.Time)) {
 		answer, err = p.share(ctx, fmt.Sprint(query.Time, " ", key), ask)
 	}
 	return answer, gatewayError(err)

@@ -128,3 +128,26 @@ func TestProxyIsNeverStaleUnlessAsked(t *testing.T) {
 	u.down.Store(true)
 	curl(t, has("502 Bad Gateway", u.url), url+"/gain/5")
 }
+
+func TestRefusalOfOneTimeIsNotSharedWithAnother(t *testing.T) {
+	u, arrived := startUpstream(t), make(chan struct{})
+	put(t, u.store, ccdb.Object{Path: "gain", Until: 1000}, "gain")
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/gain/2000" {
+			u.ServeHTTP(w, r)
+			return
+		}
+		close(arrived)
+		time.Sleep(200 * time.Millisecond) // for the second client to join this request
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	defer front.Close()
+	url := start(t, Config{Upstream: front.URL})
+	var refused sync.WaitGroup
+	defer refused.Wait()
+	refused.Go(func() { _, _ = ask(t, url, 2000) })
+	<-arrived
+	if got, err := ask(t, url, 1); err != nil || string(got) != "gain" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
