@@ -98,4 +98,7 @@ require (
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261202194610-22e8acf14972 // indirect
 )
 
-tool github.com/driftline-dpl/driftline/cmd/driftline
+tool (
+	github.com/driftline-dpl/driftline/cmd/driftline
+	github.com/nats-io/nats-server/v2
+)

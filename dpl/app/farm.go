@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"os/signal"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -19,10 +17,8 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/farm"
-	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/nodes"
-	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 )
 
@@ -236,58 +232,4 @@ func (c *farmDownCommand) Run(parent *farmCommand) error {
 		}
 		return f.Down(ctx, c.Timeout)
 	})
-}
-
-func printState(w io.Writer, status *farm.Status) {
-	fmt.Fprintln(w, status.Headline())
-}
-
-// printAccount shows what each group did in the present or last run.
-func printAccount(w io.Writer, status *farm.Status) {
-	if printState(w, status); status.Run == 0 {
-		return
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "\nRUN %d\tADMITTED\tCOMPLETED\tDAMAGED\tFAILED\tTOTALS\n", status.Run)
-	for _, group := range status.Groups {
-		var totals []string
-		for _, name := range slices.Sorted(maps.Keys(group.Totals)) {
-			if n := group.Totals[name]; n != 0 {
-				totals = append(totals, fmt.Sprintf("%s %d", logs.Printable(name), n))
-			}
-		}
-		n := group.Timeframes
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\n", group.Name, n.Admitted, n.Completed, n.Damaged, n.Failed, strings.Join(totals, ", "))
-	}
-	_ = table.Flush() // like any other print
-	for _, loss := range status.Losses {
-		fmt.Fprintln(w, logs.Printable(loss.String()))
-	}
-}
-
-func printFarm(w io.Writer, status *farm.Status) {
-	printAccount(w, status)
-	for line := range strings.Lines(status.Error) {
-		fmt.Fprintln(w, logs.Printable(strings.TrimSuffix(line, "\n")))
-	}
-	if status.State == farm.Down {
-		return
-	}
-	if !status.Controlled {
-		fmt.Fprintln(w, "no controller is running, so nothing reacts to a crash: give farm up again")
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nGROUP\tNODES\tCOUNT\tMINIMUM")
-	for _, group := range status.Groups {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", group.Name, group.Nodes, group.Count, group.Minimum)
-	}
-	fmt.Fprintln(table, "\nNODE\tSTATE\tPOOL\tMEMORY\tCOMPLETED\tVERSION\tACTIVITY")
-	for _, node := range status.Nodes {
-		workflow := "-\t-\t-\t-"
-		if node.Place != "" {
-			workflow = fmt.Sprintf("%s\t%s\t%s\t%d", logs.Printable(string(node.State)), pool.Text(node.PoolBytes), pool.Text(node.MemoryBytes), node.Counts.Timeframes.Completed)
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", node.Name, workflow, logs.Printable(node.Version), logs.Printable(node.Activity))
-	}
-	_ = table.Flush() // like any other print
 }

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/driftline-dpl/driftline/internal/console"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/nodes"
@@ -36,8 +36,7 @@ func (c *nodeListCommand) Run(parent *farmCommand) error {
 		} else if c.JSON {
 			return printJSON(append([]nodes.Node{}, all...))
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "NODE\tROLE\tVERSION\tMARK\tACTIVITY")
+		table := console.Table{Columns: []string{"node", "role", "version", "mark", "activity"}}
 		for _, node := range all {
 			mark, activity := "good", node.Presence.Activity
 			if node.Seen.IsZero() {
@@ -48,10 +47,10 @@ func (c *nodeListCommand) Run(parent *farmCommand) error {
 			if node.Mark.Bad != "" {
 				mark = fmt.Sprintf("bad since %s: %s", node.Mark.BadSince.Format(time.DateTime), node.Mark.Bad)
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", node.Name, logs.Printable(string(cmp.Or(node.Mark.Role, nodes.Online))),
-				logs.Printable(cmp.Or(node.Presence.Version, "-")), logs.Printable(mark), logs.Printable(activity))
+			table.Rows = append(table.Rows, []string{node.Name, string(cmp.Or(node.Mark.Role, nodes.Online)), cmp.Or(node.Presence.Version, "-"), mark, activity})
 		}
-		return table.Flush()
+		printTable(os.Stdout, table)
+		return nil
 	})
 }
 

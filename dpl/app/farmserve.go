@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/driftline-dpl/driftline/internal/console"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/nodes"
@@ -53,17 +53,41 @@ func controlFarm(ctx context.Context, f *farm.Farm, log *slog.Logger, latest *at
 	before := new(farm.Status)
 	return f.Control(ctx, func(view *farm.View) bool {
 		status := view.Status()
-		status.LogChanges(before, log)
-		before = status
+		if status.State != farm.Down || before.Farm != "" { // an earlier life is no news
+			status.LogChanges(before, log)
+			before = status
+		}
 		latest.Store(status)
 		return done(view)
 	})
+}
+
+// serveConsole shows the farms' latest status, if an address is given.
+func serveConsole(address string, latest []atomic.Pointer[farm.Status]) (stop func(), err error) {
+	if address == "" {
+		return func() {}, nil
+	}
+	server, err := console.ServeBoard(address, func() console.Board {
+		var all []*farm.Status
+		for i := range latest {
+			if status := latest[i].Load(); status != nil {
+				all = append(all, status)
+			}
+		}
+		return farmBoard(all)
+	})
+	if err != nil {
+		return nil, WithStatus(StatusUsage, fmt.Errorf("the console: %w", err))
+	}
+	fmt.Println("console:", server.Address())
+	return server.Close, nil
 }
 
 type farmUpCommand struct {
 	File string `arg:"" help:"A farm file."`
 	launchFlags
 	farmTimeout
+	Listen string `placeholder:"[HOST]:PORT" help:"Serve a console with the farm's nodes. By default on loopback."`
 }
 
 func (c *farmUpCommand) Run(p *program, parent *farmCommand) error {
@@ -72,37 +96,57 @@ func (c *farmUpCommand) Run(p *program, parent *farmCommand) error {
 		return err
 	}
 	latest := make([]atomic.Pointer[farm.Status], 1)
+	stop, err := serveConsole(c.Listen, latest)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	return parent.visit("controller", func(s *site) error {
 		f, log := s.farm(file.Name), farmLog()
-		record, err := f.Record(s.ctx)
-		switch {
+		var up atomic.Pointer[farm.Record]
+		group, ctx := errgroup.WithContext(s.ctx)
+		group.Go(func() error {
+			record, err := c.bringUp(ctx, f, file, log)
+			up.Store(record)
+			return err
+		})
+		group.Go(func() error {
+			return controlFarm(ctx, f, log, &latest[0], func(view *farm.View) bool {
+				ours := up.Load()
+				return ours != nil && view.Commands >= ours.Commands && (!view.Up() || view.ID != ours.ID)
+			})
+		})
+		switch err := group.Wait(); {
+		case s.ctx.Err() != nil:
+			log.Info(fmt.Sprintf("farm %s goes on without a controller: farm up takes control again, and farm down ends it", f.Name))
 		case err != nil:
 			return err
-		case !record.Up():
-			if !c.Local && !c.Slurm {
-				log.Info("waiting for the nodes' agents; to start them from here, give --local or --slurm")
-			}
-			if _, err = f.Up(s.ctx, c.Timeout, file.blueprint(c.launchFlags), farm.Ready); err != nil && s.ctx.Err() == nil {
-				return err
-			}
-		case record.Digest != file.digest:
-			return WithStatus(StatusUsage, fmt.Errorf("farm %s is up from another farm file or other workflow files: take it down first, or give this one another name", f.Name))
-		default:
-			log.Info(fmt.Sprintf("farm %s is already up: taking control", f.Name))
+		case latest[0].Load().Error != "":
+			return errors.New(latest[0].Load().Error)
 		}
-		var id, failure string
-		err = controlFarm(s.ctx, f, log, &latest[0], func(view *farm.View) bool {
-			id, failure = cmp.Or(id, view.ID), view.Error
-			return !view.Up() || view.ID != id
-		})
-		if s.ctx.Err() != nil {
-			log.Info(fmt.Sprintf("farm %s goes on without a controller: farm up takes control again, and farm down ends it", f.Name))
-			return nil
-		} else if err == nil && failure != "" {
-			return errors.New(failure)
-		}
-		return err
+		return nil
 	})
+}
+
+// bringUp returns the farm's record once it is up, whoever brought it up.
+func (c *farmUpCommand) bringUp(ctx context.Context, f *farm.Farm, file *farmFile, log *slog.Logger) (*farm.Record, error) {
+	view, err := f.Up(ctx, c.Timeout, file.blueprint(c.launchFlags), farm.Ready)
+	if err == nil {
+		return view.Record, nil
+	} else if !errors.Is(err, farm.ErrUp) {
+		if !c.Local && !c.Slurm && view != nil && view.Admissions == 0 {
+			err = fmt.Errorf("%w\nno node came: start farm agent on each, or give --local or --slurm", err)
+		}
+		return nil, err
+	}
+	record, err := f.Record(ctx)
+	if err != nil {
+		return nil, err
+	} else if record.Digest != file.digest {
+		return nil, WithStatus(StatusUsage, fmt.Errorf("farm %s is up from another farm file or other workflow files: take it down first, or give this one another name", f.Name))
+	}
+	log.Info(fmt.Sprintf("farm %s is already up: taking control", f.Name))
+	return record, nil
 }
 
 type agentCommand struct {
@@ -177,6 +221,7 @@ type serveODCCommand struct {
 	odc.Access
 	Listen  string        `default:"127.0.0.1:50051" placeholder:"HOST:PORT" help:"Where to serve. By default ${default}."`
 	Timeout time.Duration `default:"30s" help:"For requests that give none."`
+	Console string        `placeholder:"[HOST]:PORT" help:"Serve a console with the farms' nodes. By default on loopback."`
 }
 
 func (c *serveODCCommand) Run(p *program, parent *farmCommand) error {
@@ -197,6 +242,11 @@ func (c *serveODCCommand) Run(p *program, parent *farmCommand) error {
 		names = append(names, file.Name)
 	}
 	latest := make([]atomic.Pointer[farm.Status], len(names))
+	stop, err := serveConsole(c.Console, latest)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	return parent.visit("ODC service", func(s *site) error {
 		listener, err := net.Listen("tcp", c.Listen)
 		if err != nil {

@@ -141,6 +141,15 @@ func (s *Status) Headline() string {
 	}
 	if s.Phase == Starting || s.Phase == InRun || s.Phase == Stopping {
 		line += fmt.Sprintf(", run %d", s.Run)
+	} else if s.Run > 0 {
+		line += fmt.Sprintf(", after run %d", s.Run)
+	}
+	if s.Phase == Preparing && s.State != Down {
+		have, want := 0, 0
+		for _, group := range s.Groups {
+			have, want = have+group.Nodes, want+group.Count
+		}
+		line += fmt.Sprintf(", with %d of %d nodes", have, want)
 	}
 	if s.Drained {
 		line += ", its input has ended"
@@ -176,7 +185,7 @@ func (s *Status) LogChanges(before *Status, log *slog.Logger) {
 	if s.Error != "" && s.Error != before.Error {
 		log.Warn(s.Error)
 	}
-	if headline := s.Headline(); headline != before.Headline() {
-		log.Info(headline)
+	if s.State != before.State || s.Phase != before.Phase || s.Drained != before.Drained || s.Run != before.Run {
+		log.Info(s.Headline())
 	}
 }
