@@ -1,7 +1,6 @@
 package farm_test
 
 import (
-	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -35,7 +34,7 @@ const (
 	senders = 2
 	// storeWorkflow stores the raw data as it comes.
 	storeWorkflow = `devices:
-  - {name: tf-reader, options: {detectors: TST}}
+  - {name: tf-reader}
   - {name: arrow-writer, inputs: {data: TST/RAWDATA}, sync-period: 20ms}
 `
 )
@@ -54,7 +53,7 @@ func newRig(t *testing.T, servers natsconn.Options, processing string) *rig {
 	r.Write("store.yaml", storeWorkflow)
 	r.Write("test.yaml", fmt.Sprintf(`flags: {patience: 3m, peer-timeout: 15s, severity: warn}
 groups:
-  - {name: readout, count: %d, workflow: tf-sender, flags: {input: "pipe-{index}", output: readout, set: tf-reader.detectors=TST}}
+  - {name: readout, count: %d, workflow: tf-sender, flags: {input: "pipe-{index}", output: readout}}
   - {name: assigner, workflow: tf-assigner, flags: {senders: "{nodes:readout}", output: account}}
   - {name: processing, join: true, workflow: [store.yaml, tf-builder], flags: {output: out, set: tf-builder.min-free=1}, %s}
 `, senders, processing))
@@ -160,8 +159,10 @@ func (r *rig) audit(run int) []ledger.Row {
 	stored := map[string]int{}
 	paths := must(outfile.Folder{Dir: r.Path(fmt.Sprint("out/", run))}.Glob("rawdata-*.arrow"))
 	if err := batches.Each(paths, func(column batches.Columns) {
-		for row := range column("payload").Len() {
-			stored[string(bytes.Clone(column("payload").(*array.LargeBinary).Value(row)))]++
+		payloads := column("payload").(*array.LargeList)
+		for row := range payloads.Len() {
+			first, end := payloads.ValueOffsets(row)
+			stored[string(payloads.ListValues().(*array.Uint8).Values()[first:end])]++
 		}
 	}); err != nil {
 		r.t.Fatal(err)

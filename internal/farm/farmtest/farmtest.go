@@ -30,7 +30,7 @@ type Site struct {
 	NATS natsconn.Options
 
 	tb      testing.TB
-	started int
+	started []*Process
 }
 
 // New makes a site whose folder has an awkward name. At the end of the test, all processes that work in it are killed.
@@ -108,15 +108,26 @@ func (s *Site) Run(status int, args ...string) string {
 
 func (s *Site) await(process *child.Process, what any) *os.ProcessState {
 	s.tb.Helper()
-	clitest.Until(s.tb, fmt.Sprint("the end of ", what), func() bool {
-		select {
-		case <-process.Done():
-			return true
-		default:
-			return false
-		}
-	})
+	clitest.Until(s.tb, fmt.Sprint("the end of ", what), func() bool { return ended(process) })
 	return process.Exit()
+}
+
+func ended(process *child.Process) bool {
+	select {
+	case <-process.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// checkProcesses ends the test if one has failed unexpectedly.
+func (s *Site) checkProcesses() {
+	for _, p := range s.started {
+		if !p.waited && ended(p.Process) && p.Exit().ExitCode() > 0 {
+			p.Wait(0)
+		}
+	}
 }
 
 // Process is a command that stays.
@@ -124,13 +135,15 @@ type Process struct {
 	*child.Process
 	site *Site
 	log  string
+	// waited says that its exit was expected.
+	waited bool
 }
 
 // Start is like Run, but does not wait.
 func (s *Site) Start(args ...string) *Process {
 	s.tb.Helper()
-	s.started++
-	p := &Process{site: s, log: s.Path(fmt.Sprintf("%d-%s.log", s.started, args[1]))}
+	p := &Process{site: s, log: s.Path(fmt.Sprintf("%d-%s.log", len(s.started), args[1]))}
+	s.started = append(s.started, p)
 	log, err := os.Create(p.log)
 	if err == nil {
 		command := s.command(args)
@@ -156,6 +169,7 @@ func (p *Process) Output() string { return string(refdata.ReadFile(p.site.tb, p.
 func (p *Process) AwaitOutput(text string) (rest string) {
 	p.site.tb.Helper()
 	clitest.Until(p.site.tb, fmt.Sprintf("the output %q", text), func() bool {
+		p.site.checkProcesses()
 		_, after, found := strings.Cut(p.Output(), text)
 		rest, _, _ = strings.Cut(after, "\n")
 		return found
@@ -166,6 +180,7 @@ func (p *Process) AwaitOutput(text string) (rest string) {
 // Wait requires an exit with that status, and returns the output.
 func (p *Process) Wait(status int) string {
 	p.site.tb.Helper()
+	p.waited = true
 	if exit := p.site.await(p.Process, p.log); exit.ExitCode() != status {
 		p.site.tb.Fatalf("%s ended with %s, not status %d", filepath.Base(p.log), exit, status)
 	}
@@ -191,7 +206,12 @@ func (s *Site) Until(what string, condition func(*farm.Status) bool) (status *fa
 		time.Sleep(50 * time.Millisecond) // a look takes a consumer of its own
 		view, err := s.Look(s.tb.Context())
 		status = view.Status()
-		return err == nil && condition(status)
+		if err == nil && condition(status) {
+			return true
+		} else if s.checkProcesses(); status.Error != "" && status.Phase == farm.Resting {
+			s.tb.Fatalf("the farm has failed before %s: %s", what, status.Error)
+		}
+		return false
 	})
 	return status
 }
