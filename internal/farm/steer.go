@@ -195,8 +195,9 @@ func (m *mirror) follow(ctx context.Context, beatKey string, observe func(*View)
 		case <-steps.C:
 			if caughtUp && m.due {
 				m.due = false
-				err = m.step(ctx)
-				if err == nil && observe(&m.View) {
+				if err = m.step(ctx); errors.Is(err, nodes.ErrOvertaken) { // the other writer's record is on its way
+					err = nil
+				} else if err == nil && observe(&m.View) {
 					return true, nil
 				}
 			}
@@ -221,9 +222,7 @@ func (m *mirror) step(ctx context.Context) error {
 	key, next := m.farm.recordKey(), m.clone()
 	if next.Step(m.Nodes, time.Now()); !reflect.DeepEqual(next, m.Record) {
 		revision, err := m.farm.Register.Swap(ctx, key, next, m.revisions[key])
-		if errors.Is(err, nodes.ErrOvertaken) { // the other writer's record is on its way
-			return nil
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		m.Record, m.revisions[key] = next, revision

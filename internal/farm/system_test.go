@@ -199,7 +199,7 @@ func TestAStopWithAFrozenNodeEndsInTimeWithFilesClosed(t *testing.T) {
 	r.process("epn2")
 	r.signalDevices("epn2", syscall.SIGSTOP)
 	r.endInput()
-	clitest.Contains(t, r.Run(1, "farm", "stop", "--timeout=10s"), "node epn2: ")
+	clitest.Contains(t, r.Run(1, "farm", "stop", "--timeout=10s"), "too few nodes", "epn2 ")
 	r.audit(1)
 }
 

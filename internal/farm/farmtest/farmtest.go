@@ -196,8 +196,9 @@ func (p *Process) Kill() {
 // Until returns the first status that meets the condition. It does not steer.
 func (s *Site) Until(what string, condition func(*farm.Status) bool) (status *farm.Status) {
 	s.tb.Helper()
+	failedBefore := s.tb.Failed()
 	defer func() {
-		if s.tb.Failed() {
+		if s.tb.Failed() && !failedBefore {
 			last, _ := json.Marshal(status)
 			s.tb.Logf("the last status: %s", last)
 		}
