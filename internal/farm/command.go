@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/nodes"
 	"github.com/driftline-dpl/driftline/internal/suggest"
@@ -31,7 +29,7 @@ func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format
 // Send stores a command, and does not wait for the nodes.
 func (f *Farm) Send(ctx context.Context, timeout time.Duration, command Command) (*Record, error) {
 	name := rand.Text()
-	return backoff.Retry(ctx, func() (*Record, error) {
+	return nodes.Retry(ctx, timeout, func(ctx context.Context) (*Record, error) {
 		record, err := nodes.Update(ctx, f.Register, f.recordKey(), func(r *Record) error {
 			if r.LastCommand == name { // only its answer was lost
 				return nil
@@ -41,11 +39,8 @@ func (f *Farm) Send(ctx context.Context, timeout time.Duration, command Command)
 			r.LastCommand, r.Commands = name, r.Commands+1
 			return err
 		})
-		if err != nil && !errors.As(err, new(nodes.Unreachable)) {
-			err = backoff.Permanent(err)
-		}
 		return &record, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(beatPeriod)), backoff.WithMaxElapsedTime(timeout))
+	})
 }
 
 // Do sends a command and waits for its outcome. The view may come with an error. When the context

@@ -45,8 +45,6 @@ type View struct {
 const (
 	beatPeriod = 250 * time.Millisecond
 	stepPeriod = 25 * time.Millisecond
-	// deafness is the time without an update after which a watch is begun anew.
-	deafness = 3 * time.Second
 )
 
 // mirror follows the bucket.
@@ -163,28 +161,19 @@ func (f *Farm) steer(ctx context.Context, beatKey string, observe func(*View) bo
 func (m *mirror) follow(ctx context.Context, beatKey string, observe func(*View) bool) (done bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	deaf := time.AfterFunc(deafness, cancel)
-	defer deaf.Stop()
-	watcher, err := m.farm.Register.Bucket.WatchFiltered(ctx, m.farm.patterns(), jetstream.IgnoreDeletes())
+	updates, err := m.farm.Register.Watch(ctx, m.farm.patterns()...)
 	if err != nil {
-		return false, nodes.Unreachable{Cause: err}
+		return false, err
 	}
-	defer func() { // the watcher ends with the context, but only once it can hand over its last updates
-		go func() {
-			for range watcher.Updates() {
-			}
-		}()
-	}()
 	beats, steps := time.NewTicker(beatPeriod), time.NewTicker(stepPeriod)
 	defer beats.Stop()
 	defer steps.Stop()
 	for caughtUp := false; err == nil; {
 		select {
-		case entry, open := <-watcher.Updates():
+		case entry, open := <-updates:
 			if !open {
 				return false, nil
 			}
-			deaf.Reset(deafness)
 			if entry != nil {
 				err = m.take(entry, caughtUp)
 			}

@@ -90,7 +90,9 @@ func (r *Register) changeMark(ctx context.Context, name string, change func(*Mar
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	_, err := Update(ctx, r, MarkKey+name, func(mark *Mark) error { change(mark); return nil })
+	_, err := patiently(ctx, func(ctx context.Context) (Mark, error) {
+		return Update(ctx, r, MarkKey+name, func(mark *Mark) error { change(mark); return nil })
+	})
 	return err
 }
 

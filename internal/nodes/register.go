@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -28,19 +30,46 @@ func Open(ctx context.Context, conn *nats.Conn) (*Register, error) {
 	if err != nil {
 		return nil, err
 	}
-	bucket, err := js.KeyValue(ctx, bucketName)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		// With some history, a listing does not miss a key that is written meanwhile.
-		config := jetstream.KeyValueConfig{Bucket: bucketName, Description: "Driftline's nodes and farms", History: 4, Replicas: 1}
-		if conn.ConnectedClusterName() != "" {
-			config.Replicas = 3
+	bucket, err := patiently(ctx, func(ctx context.Context) (jetstream.KeyValue, error) {
+		ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+		defer cancel()
+		bucket, err := js.KeyValue(ctx, bucketName)
+		if errors.Is(err, jetstream.ErrBucketNotFound) {
+			// With some history, a listing does not miss a key that is written meanwhile.
+			config := jetstream.KeyValueConfig{Bucket: bucketName, Description: "Driftline's nodes and farms", History: 4, Replicas: 1}
+			if conn.ConnectedClusterName() != "" {
+				config.Replicas = 3
+			}
+			bucket, err = js.CreateKeyValue(ctx, config)
 		}
-		bucket, err = js.CreateKeyValue(ctx, config)
-	}
+		switch {
+		case errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+			return nil, errors.New("the NATS server offers no JetStream: start it with --jetstream")
+		case err != nil:
+			return nil, Unreachable{err}
+		}
+		return bucket, nil
+	})
 	if err != nil {
-		return nil, fmt.Errorf("opening the JetStream bucket %s: %w", bucketName, err)
+		return nil, fmt.Errorf("opening the bucket %s: %w", bucketName, err)
 	}
 	return &Register{bucket}, nil
+}
+
+// patiently repeats a request that JetStream does not answer, for as long as a cluster may need to elect a leader.
+func patiently[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	return Retry(ctx, 2*Silence, request)
+}
+
+// Retry repeats a request for up to that long, while its error is an [Unreachable].
+func Retry[T any](ctx context.Context, patience time.Duration, request func(context.Context) (T, error)) (T, error) {
+	return backoff.Retry(ctx, func() (T, error) {
+		value, err := request(ctx)
+		if err != nil && (!errors.As(err, new(Unreachable)) || errors.Is(err, nats.ErrConnectionClosed)) {
+			err = backoff.Permanent(err)
+		}
+		return value, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(Heartbeat/4)), backoff.WithMaxElapsedTime(patience))
 }
 
 // Decode reads an entry's value.
@@ -53,12 +82,17 @@ func Decode(entry jetstream.KeyValueEntry, into any) error {
 
 // Get returns a key's value. Without the key, the value is empty and the entry nil. On a cluster it may be a little old.
 func Get[T any](ctx context.Context, r *Register, key string) (value T, entry jetstream.KeyValueEntry, err error) {
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
-	defer cancel()
-	if entry, err = r.Bucket.Get(ctx, key); errors.Is(err, jetstream.ErrKeyNotFound) {
-		return value, nil, nil
-	} else if err != nil {
-		return value, nil, Unreachable{err}
+	entry, err = patiently(ctx, func(ctx context.Context) (jetstream.KeyValueEntry, error) {
+		ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+		defer cancel()
+		entry, err := r.Bucket.Get(ctx, key)
+		if err != nil && !errors.Is(err, jetstream.ErrKeyNotFound) {
+			return nil, Unreachable{err}
+		}
+		return entry, nil
+	})
+	if entry == nil {
+		return value, nil, err
 	}
 	return value, entry, Decode(entry, &value)
 }
@@ -127,19 +161,47 @@ func (r *Register) Swap(ctx context.Context, key string, value any, revision uin
 }
 
 // Entries returns the present entries whose keys match any of the patterns.
-func (r *Register) Entries(ctx context.Context, patterns ...string) (entries []jetstream.KeyValueEntry, err error) {
-	ctx, cancel := context.WithTimeout(ctx, Silence)
-	defer cancel()
-	watcher, err := r.Bucket.WatchFiltered(ctx, patterns, jetstream.IgnoreDeletes())
+func (r *Register) Entries(ctx context.Context, patterns ...string) ([]jetstream.KeyValueEntry, error) {
+	return patiently(ctx, func(ctx context.Context) (entries []jetstream.KeyValueEntry, err error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		updates, err := r.Watch(ctx, patterns...)
+		if err != nil {
+			return nil, err
+		}
+		for entry := range updates {
+			if entry == nil {
+				return entries, nil
+			}
+			entries = append(entries, entry)
+		}
+		return nil, Unreachable{errors.New("the listing broke off")}
+	})
+}
+
+// Watch delivers the present entries whose keys match any of the patterns, then nil, then each change.
+// It ends with the context, or when nothing has come for a few seconds, as after the death of a server.
+func (r *Register) Watch(ctx context.Context, patterns ...string) (<-chan jetstream.KeyValueEntry, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	deaf := time.AfterFunc(tryTimeout, cancel)
+	watcher, err := r.Bucket.WatchFiltered(ctx, slices.Clone(patterns), jetstream.IgnoreDeletes())
 	if err != nil {
+		cancel()
 		return nil, Unreachable{err}
 	}
-	defer watcher.Stop() //nolint:errcheck // the server drops an idle consumer
-	for entry := range watcher.Updates() {
-		if entry == nil {
-			return entries, nil
+	updates := make(chan jetstream.KeyValueEntry)
+	go func() {
+		defer close(updates)
+		for entry := range watcher.Updates() { // to its end, for which it waits
+			if deaf.Stop(); ctx.Err() != nil {
+				continue
+			}
+			select {
+			case updates <- entry:
+				deaf.Reset(tryTimeout)
+			case <-ctx.Done():
+			}
 		}
-		entries = append(entries, entry)
-	}
-	return nil, Unreachable{errors.Join(errors.New("the listing broke off"), ctx.Err())}
+	}()
+	return updates, nil
 }
