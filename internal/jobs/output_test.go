@@ -1,0 +1,78 @@
+package jobs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+)
+
+func never(_, _ entry) bool { return false }
+
+// Whatever is submitted, and in whatever portions, each input has one folder of its own for good.
+func TestFoldersAreDistinctAndStay(t *testing.T) {
+	name := rapid.Custom(func(t *rapid.T) entry {
+		return entry{Input: rapid.SampledFrom([]string{"/a/", "/b/", "root://host//c/"}).Draw(t, "dir") +
+			rapid.SampledFrom([]string{"x", "X", "x.1", ".jobs", "", ".", "а б", strings.Repeat("я", 120) + "1", strings.Repeat("я", 120) + "2"}).Draw(t, "stem") +
+			rapid.SampledFrom([]string{"", ".root", ".root.zst"}).Draw(t, "extension")}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		var index []entry
+		for _, inputs := range rapid.SliceOfN(rapid.SliceOf(name), 1, 4).Draw(t, "submissions") {
+			before := slices.Clone(index)
+			var numbers []int
+			if index, numbers = enter(index, inputs, never); !slices.Equal(index[:len(before)], before) {
+				t.Fatalf("%v became %v", before, index)
+			}
+			for i, number := range numbers {
+				if index[number].Input != inputs[i].Input {
+					t.Fatalf("%s has the entry %v", inputs[i].Input, index[number])
+				}
+			}
+		}
+		taken := map[string]bool{}
+		for _, e := range index {
+			folder := strings.ToLower(e.Folder)
+			if taken[folder] || taken["input "+e.Input] || folder == "" || folder[0] == '.' || strings.Contains(folder, "/") || len(folder) > 255 || !utf8.ValidString(e.Folder) {
+				t.Fatalf("%v in %v", e, index)
+			}
+			taken[folder], taken["input "+e.Input] = true, true
+		}
+	})
+}
+
+func TestOnlyTheFirstAttemptIsCommitted(t *testing.T) {
+	o, task := output(t.TempDir()), Task{Number: 1, Folder: "x"}
+	attempt := func(task Task, worker string) string {
+		dir := o.attempt(task, worker)
+		if err := errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(filepath.Join(dir, "by"), []byte(worker), 0o666)); err != nil {
+			t.Fatal(err)
+		}
+		return dir
+	}
+	givenUp, neighbour := attempt(task, "a"), attempt(Task{Number: 11}, "a")
+	if workers, err := o.takeOver(task); err != nil || !slices.Equal(workers, []string{"a"}) {
+		t.Fatalf("took over from %v: %v", workers, err)
+	}
+	if err := o.commit(givenUp, task); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the attempt that was given up: %v", err)
+	}
+	if err := o.commit(attempt(task, "b"), task); err != nil {
+		t.Fatal(err)
+	}
+	if err := o.commit(attempt(task, "c"), task); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("the late attempt: %v", err)
+	}
+	if by, _ := os.ReadFile(filepath.Join(o.folder("x"), "by")); string(by) != "b" {
+		t.Errorf("the folder is that of %q", by)
+	}
+	if _, err := os.Stat(neighbour); err != nil {
+		t.Error(err)
+	}
+}
