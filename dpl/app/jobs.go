@@ -126,6 +126,11 @@ func (c *jobsSubmitCommand) Run(p *program) error {
 			return err
 		}
 		if c.Wait {
+			ctx, stop := context.WithCancelCause(ctx)
+			defer stop(nil)
+			if c.Slurm {
+				go func() { stop(awaitDesertion(ctx, queue, job)) }()
+			}
 			return c.await(ctx, queue, job)
 		}
 		for _, cause := range job.Unusable {
@@ -175,6 +180,22 @@ func (f *slurmFlags) start(ctx context.Context, queue *jobs.Queue, job *jobs.Job
 	}
 	fmt.Printf("%s: Slurm array %s of %d; its logs go to %s\n", job.ID, id, array.Tasks, jobs.Printable(array.LogDir))
 	return queue.NoteSlurm(ctx, job, id)
+}
+
+// awaitDesertion returns once Slurm has no worker left for a job that needs one.
+func awaitDesertion(ctx context.Context, queue *jobs.Queue, job *jobs.Job) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(5 * time.Second):
+		}
+		if status, err := queue.Status(ctx, job); err == nil && status.Left > 0 && status.Living == 0 {
+			if active, err := slurm.Active(ctx, job.ID); err == nil && !active {
+				return errors.New("all of Slurm's workers have ended, and tasks are left; see their logs in " + job.LogDir() + ", and repeat the command")
+			}
+		}
+	}
 }
 
 type jobsStatusCommand struct {

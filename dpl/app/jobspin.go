@@ -57,7 +57,7 @@ func (f *jobFlags) survey(ctx context.Context, p *program) (*jobs.Job, *jobs.Sur
 	request.Conditions = plan.Conditions
 	job := &jobs.Job{
 		Workflow: plan.Name, Dir: dir, Request: request, Provenance: provenance(withoutIdleOptions(plan)), Memory: int64(f.Memory),
-		RunFlags: []string{fmt.Sprint("--max-in-flight=", f.MaxInFlight), fmt.Sprint("--watchdog=", f.Watchdog)},
+		MaxInFlight: int(f.MaxInFlight), Watchdog: f.Watchdog,
 	}
 	if err = job.Settle(plan, Version()); err == nil && survey.Fresh {
 		err = p.trySource(ctx, plan)

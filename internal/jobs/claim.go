@@ -58,21 +58,30 @@ func (w *worker) fetch(ctx context.Context, wait time.Duration) (*claim, error) 
 		}
 		return nil, nil
 	}
-	c := &claim{message: message, opened: make(chan struct{}), read: make(chan struct{})}
+	var task Task
 	meta, err := message.Metadata()
 	if err == nil {
-		err = json.Unmarshal(message.Data(), &c.Task)
+		err = json.Unmarshal(message.Data(), &task)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the message %s is no task: %w", message.Subject(), err)
 	}
-	c.sequence, c.again = meta.Sequence.Stream, meta.NumDelivered > 1
+	c := newClaim(task)
+	c.message, c.sequence, c.again = message, meta.Sequence.Stream, meta.NumDelivered > 1
 	if _, twice := w.held.LoadOrStore(c.sequence, message); twice { // after the server was away for longer than the lease
 		return nil, nil
 	}
-	ctx, c.stopReading = context.WithCancel(ctx)
-	go c.load(ctx, w.fetchRemote)
+	c.startReading(ctx, w.fetchRemote)
 	return c, nil
+}
+
+func newClaim(task Task) *claim {
+	return &claim{Task: task, opened: make(chan struct{}), read: make(chan struct{})}
+}
+
+func (c *claim) startReading(ctx context.Context, fetchRemote Fetcher) {
+	ctx, c.stopReading = context.WithCancel(ctx)
+	go c.load(ctx, fetchRemote)
 }
 
 func (c *claim) load(ctx context.Context, fetchRemote Fetcher) {

@@ -71,12 +71,13 @@ func (s *shift) drain()           { s.draining.Store(true) }
 func (s *shift) isDraining() bool { return s.draining.Load() || s.Drained() }
 
 // endIfIdle is called by a worker that has found no task. While other workers have some, these may come back.
-func (s *shift) endIfIdle(ctx context.Context) {
+// So it leaves for another job only after it has waited.
+func (s *shift) endIfIdle(ctx context.Context, waited bool) {
 	switch waiting, taken, err := s.queue.backlog(ctx, s.job); {
 	case err != nil || waiting > 0:
 	case taken == 0:
 		s.end(errIdle)
-	case s.elsewhere(ctx):
+	case waited && s.elsewhere(ctx):
 		s.drain()
 	}
 }
@@ -102,7 +103,9 @@ func (c *Crew) serve(ctx context.Context, queue *Queue, shared *Job, elsewhere f
 		err = s.prepare(ctx, workers)
 	}
 	if err != nil {
-		workers[0].leave(ctx, err)
+		refused := worker{shift: s, name: c.Node + "/refused"} // one record, however often it asks
+		refused.state = WorkerState{Name: refused.name, Began: time.Now()}
+		refused.leave(ctx, err)
 		return err
 	}
 	defer s.jobFile.Close() //nolint:errcheck // it has no disk to fail
@@ -187,6 +190,8 @@ const (
 	lookPeriod = 500 * time.Millisecond
 	// restPeriod is how long it leaves a job alone that it could not serve.
 	restPeriod = time.Minute
+	// barredPeriod is that time if the node was refused, which costs no file a try.
+	barredPeriod = 2 * time.Second
 	// submissionTime is how long a crew waits for tasks that a submission still owes.
 	submissionTime = 2 * time.Minute
 )
@@ -196,14 +201,14 @@ const (
 func (c *Crew) Work(ctx context.Context, queue *Queue, wanted func(*Job) bool, stay bool) (seen []*Job, err error) {
 	type stop struct {
 		cause error
-		at    time.Time
+		until time.Time
 	}
 	stops := map[string]stop{}
 	// choose prefers a job with tasks that nobody has had.
 	choose := func(ctx context.Context) (chosen *Job, fresh, owed bool, err error) {
 		jobs, err := queue.Jobs(ctx)
 		for _, job := range jobs {
-			if last, stopped := stops[job.Stream]; !wanted(job) || stopped && (!stay || time.Since(last.at) < restPeriod) {
+			if last, stopped := stops[job.Stream]; !wanted(job) || stopped && (!stay || time.Now().Before(last.until)) {
 				continue
 			}
 			waiting, taken, err := queue.backlog(ctx, job)
@@ -232,8 +237,13 @@ func (c *Crew) Work(ctx context.Context, queue *Queue, wanted func(*Job) bool, s
 			return fresh && err == nil
 		})
 		if err != nil && ctx.Err() == nil {
-			if stops[job.Stream] = (stop{fmt.Errorf("job %s: %w", job.ID, err), time.Now()}); stay {
-				c.Log(stops[job.Stream].cause.Error())
+			rest, before := restPeriod, stops[job.Stream].cause
+			if errors.As(err, new(barred)) {
+				rest = barredPeriod
+			}
+			err = fmt.Errorf("job %s: %w", job.ID, err)
+			if stops[job.Stream] = (stop{err, time.Now().Add(rest)}); stay && fmt.Sprint(before) != err.Error() {
+				c.Log(err.Error())
 			}
 		}
 	}

@@ -71,13 +71,27 @@ func (s *streak) add(worker string, trouble *Trouble) (bad bool) {
 	return len(*s) >= maxStreak
 }
 
-// mayBlame reports whether a bad worker's node is to be marked. A job that has never succeeded may
-// itself be what is wrong, and so it costs the site one node at most.
-func (j *Job) mayBlame(node string, succeeded bool) bool {
-	if j.Blamed == "" {
-		j.Blamed = node
+// spread puts far-apart tasks first. Until a file has succeeded, bad neighbours could not be told from a bad worker.
+func spread(tasks []Task) {
+	if n := len(tasks); n > maxStreak {
+		tasks[1], tasks[n/2] = tasks[n/2], tasks[1]
+		tasks[2], tasks[n-1] = tasks[n-1], tasks[2]
 	}
-	return succeeded || j.Blamed == node
+}
+
+// Blame is the latest node that a job has marked bad, and how many of its files were committed by then.
+type Blame struct {
+	Node      string `json:"node"`
+	Committed int    `json:"committed"`
+}
+
+// lay reports whether a bad worker's node is to be marked. While nobody succeeds, the fault may be
+// in the job or in a service that all nodes use, and so that costs the site one node at most.
+func (b *Blame) lay(node string, committed int) bool {
+	if b.Node == "" || committed > b.Committed {
+		*b = Blame{node, committed}
+	}
+	return b.Node == node
 }
 
 // lacksRoom reports whether a failure comes from a full disk, for which neither file nor worker is to blame.

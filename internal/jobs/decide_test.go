@@ -50,10 +50,16 @@ func TestOnlyAWorkersOwnFailuresMakeItBad(t *testing.T) {
 	}
 }
 
-func TestAJobThatNeverSucceededBlamesOneNode(t *testing.T) {
-	var job Job
-	if !job.mayBlame("a", false) || !job.mayBlame("a", false) || job.mayBlame("b", false) || !job.mayBlame("b", true) {
-		t.Error("the wrong nodes are blamed")
+func TestWhileNobodySucceedsOneNodeIsBlamed(t *testing.T) {
+	var blame Blame
+	for i, step := range []struct {
+		node      string
+		committed int
+		marked    bool
+	}{{"a", 0, true}, {"a", 0, true}, {"b", 0, false}, {"b", 5, true}, {"c", 5, false}} {
+		if blame.lay(step.node, step.committed) != step.marked {
+			t.Errorf("step %d: %+v", i, step)
+		}
 	}
 }
 

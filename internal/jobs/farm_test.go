@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/clitest"
+	"github.com/driftline-dpl/driftline/internal/jobs"
+	"github.com/driftline-dpl/driftline/internal/natsconn/natstest"
 )
 
 func (s *site) submit(args ...string) *process {
@@ -22,6 +24,7 @@ func (s *site) work(name string, args ...string) *process {
 }
 
 func TestSubmitWorkRetry(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.write("in/0.words", "wait", "in/1.words", "wait", "in/crash.words", "crash", "mine.yaml", wordsWorkflow)
 	submit := func() *process { return s.queue("jobs", "submit", "mine.yaml", "--input=in", "--output=out") }
@@ -53,6 +56,7 @@ func TestSubmitWorkRetry(t *testing.T) {
 }
 
 func TestASlowTaskIsHandedOutOnce(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.write("in/0.words", "wait")
 	s.submit("--lease=3s").wait(0)
@@ -67,6 +71,7 @@ func TestASlowTaskIsHandedOutOnce(t *testing.T) {
 }
 
 func TestAWorkerThatComesBackOverwritesNothing(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.write("in/0.words", "wait")
 	s.submit("--lease=1s").wait(0)
@@ -84,6 +89,7 @@ func TestAWorkerThatComesBackOverwritesNothing(t *testing.T) {
 }
 
 func TestAFileThatKillsItsWorkersIsSetAside(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.write("in/0.words", "wait")
 	s.fill(4, "word")
@@ -98,6 +104,7 @@ func TestAFileThatKillsItsWorkersIsSetAside(t *testing.T) {
 }
 
 func TestSignalsHandTasksBack(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.fill(8, "wait")
 	s.submit("--lease=1h").wait(0)
@@ -124,6 +131,7 @@ func TestSignalsHandTasksBack(t *testing.T) {
 }
 
 func TestABadWorkerIsMarked(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.fill(12, "word")
 	s.submit().wait(0)
@@ -139,7 +147,24 @@ func TestABadWorkerIsMarked(t *testing.T) {
 	s.work("second").wait(0, "12 of 12 files completed")
 }
 
+func TestAnotherVersionIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	s, server := newSite(t), natstest.Start(t)
+	s.nats = server.Args()
+	s.fill(1, "word")
+	s.submit().wait(0)
+	conn, err := server.Connect("test")
+	s.check(err)
+	defer conn.Close()
+	queue, err := jobs.Open(t.Context(), conn)
+	s.check(err)
+	_, err = (&jobs.Crew{Node: "old", Version: "v0.0.1", Workers: 1}).Work(t.Context(), queue, func(*jobs.Job) bool { return true }, false)
+	clitest.Contains(t, fmt.Sprint(err), "node old has version v0.0.1")
+	s.queue("jobs", "status").wait(0, "1 waiting", "node old has version v0.0.1")
+}
+
 func TestCancel(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	s.fill(3, "wait")
 	s.submit().wait(0)
@@ -177,6 +202,7 @@ func TestWorkersOfSeveralProcessesShareTheMemory(t *testing.T) {
 }
 
 func TestWorkersReadAhead(t *testing.T) {
+	t.Parallel()
 	s := newFarm(t)
 	var list []string
 	for i := range 5 {
@@ -185,7 +211,7 @@ func TestWorkersReadAhead(t *testing.T) {
 	s.write("list", strings.Join(list, "\n"), "fetch", "#!/bin/sh\necho wait > \"$2\"\ntouch \"fetched${1#far://}\"\n")
 	s.queue("jobs", "submit", "words", "--input=list", "--output=out", "--set=word-reader.copy-command=./fetch ?src ?dst").wait(0)
 	worker := s.work("a")
-	clitest.Until(t, "the second file", func() bool { return exists(s.path("fetched1")) })
+	clitest.Until(t, "the second file", func() bool { return exists(s.path("fetched2")) })
 	s.write("open", "")
 	worker.wait(0)
 	expect(t, "folders", slices.Equal(s.folders("out"), []string{"0", "1", "2", "3", "4"}), true)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,16 +89,22 @@ func (o output) commit(attempt string, task Task) error {
 	return outfile.SyncDir(string(o))
 }
 
-// committed returns the manifest in a folder, or nil if there is no such folder.
-func (o output) committed(folder string) (*Manifest, error) {
-	if _, err := os.Lstat(o.folder(folder)); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+// anyCommitted returns the smallest of a few inputs that have been completed, or "".
+func (o output) anyCommitted() string {
+	const enough = 20
+	names, _ := o.names() // without them there is none
+	var inputs []File
+	for name := range names {
+		if manifest, err := ReadManifest(o.folder(name)); err == nil && len(manifest.Causes) == 0 && manifest.Timeframes.Completed > 0 {
+			if inputs = append(inputs, manifest.Input); len(inputs) == enough {
+				break
+			}
+		}
 	}
-	manifest, err := ReadManifest(o.folder(folder))
-	if err != nil {
-		return nil, fmt.Errorf("%s is in the way, since it is no result of this job: %w", o.folder(folder), err)
+	if inputs == nil {
+		return ""
 	}
-	return manifest, nil
+	return slices.MinFunc(inputs, func(a, b File) int { return cmp.Compare(a.Bytes, b.Bytes) }).Name
 }
 
 // names returns what is in the folder, but for what is hidden.

@@ -168,6 +168,7 @@ func TestChaos(t *testing.T) {
 		finish()
 	}
 	s.queue("jobs", "status", "--wait").wait(3, fmt.Sprintf("%d of %d files completed, 1 damaged\n", *proofFiles-1, *proofFiles))
+	s.queue(slices.Concat([]string{"jobs", "submit", "--output=out"}, job)...).wait(0, "queued 0 of")
 	results := s.results("out")
 	s.same(results, s.results("calm"))
 	t.Logf("%d files are equal after %v, with %d workers and %d retries by hand", len(results), kills, len(started), unlucky)

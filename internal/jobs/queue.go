@@ -36,9 +36,10 @@ type Job struct {
 	Request    topology.Request  `json:"request"`
 	Definition Definition        `json:"definition"`
 	Provenance map[string]string `json:"provenance"`
-	// Memory is each machine's budget, unless its workers have their own. RunFlags go to each workflow.
-	Memory   int64    `json:"memory,omitempty"`
-	RunFlags []string `json:"run_flags,omitempty"`
+	// Memory is each machine's budget, unless its workers have their own. The others are for each workflow.
+	Memory      int64         `json:"memory,omitempty"`
+	MaxInFlight int           `json:"max_in_flight,omitempty"`
+	Watchdog    time.Duration `json:"watchdog"`
 	// Lease is the silence after which a worker is given up.
 	Lease time.Duration `json:"lease"`
 
@@ -54,8 +55,7 @@ type Job struct {
 	Unusable      []string `json:"unusable,omitempty"`
 	UnusableCount int      `json:"unusable_count,omitempty"`
 	Slurm         []string `json:"slurm,omitempty"`
-	// Blamed is the first node whose worker this job has found bad.
-	Blamed string `json:"blamed,omitempty"`
+	Blame         Blame    `json:"blame,omitzero"`
 }
 
 // Task is one input, and the name of its folder in the output.

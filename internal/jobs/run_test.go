@@ -17,6 +17,7 @@ import (
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
 	"github.com/driftline-dpl/driftline/internal/clitest"
+	"github.com/driftline-dpl/driftline/internal/proc"
 )
 
 func (s *site) run(args ...string) *process {
@@ -37,7 +38,7 @@ func TestRunCommitsAFolderForEachInput(t *testing.T) {
 	for _, name := range oddNames {
 		m := s.manifest("out/" + name)
 		expect(t, "the manifest", fmt.Sprint(m.Status, m.Input, m.Timeframes, m.Totals, len(m.Files), m.Options["obeyer.type"]),
-			fmt.Sprint("completed{", s.path("in/"+name+".words"), fmt.Sprintf(" 7 %x", sha256.Sum256([]byte("one two"))), "} {2 2 0 0} map[letters:6] 2obeyer"))
+			fmt.Sprint("completed{", s.path("in/"+name+".words"), fmt.Sprintf(" 7 %x", sha256.Sum256([]byte("one two"))), "} {2 2 0 0} map[clusters:0 letters:6] 2obeyer"))
 	}
 	processes := map[int]bool{}
 	for _, b := range s.journal() {
@@ -51,10 +52,11 @@ func TestRunCommitsAFolderForEachInput(t *testing.T) {
 }
 
 func TestARepeatDoesOnlyWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		s := newSite(t)
 		s.fill(6, "word")
-		s.write("in/003.words", "first wait")
+		s.write("in/001.words", "first wait")
 		interrupted := s.run()
 		s.awaitBegun(4)
 		s.run().wait(2, "another command is running a job")
@@ -73,6 +75,7 @@ func TestARepeatDoesOnlyWhatIsMissing(t *testing.T) {
 }
 
 func TestOtherResultsAreRefused(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.fill(2, "word")
 	s.write("table", "1", "copy", "1", "other", "2")
@@ -87,6 +90,7 @@ func TestOtherResultsAreRefused(t *testing.T) {
 }
 
 func TestInputsThatMoveOrChange(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.write("old/x.words", "xx", "old/y.words", "yy")
 	s.start("jobs", "run", "words", "--input=old", "--output=out").wait(0)
@@ -108,6 +112,7 @@ func TestInputsThatMoveOrChange(t *testing.T) {
 }
 
 func TestBadFilesDoNotStopTheRest(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.fill(4, "word")
 	s.write("in/crash.words", "fine crash", "in/damage.words", "fine damage", "in/\xff.words", "word", "list", "in\r\n\r\nabsent.words\r\n")
@@ -122,7 +127,31 @@ func TestBadFilesDoNotStopTheRest(t *testing.T) {
 	s.results("out")
 }
 
+func TestARowOfBadFilesIsNoBadWorker(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.fill(3, "crash")
+	s.write("in/a.words", "word", "in/b.words", "word")
+	for range 2 { // the second time, only bad files are left
+		s.run().wait(3, "2 of 5 files completed, 3 set aside")
+	}
+	s.results("out")
+}
+
+func TestAFrozenSupervisorCostsOneTry(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.fill(1, "wait")
+	run := s.run("--watchdog=2s")
+	s.awaitBegun(1)
+	device, _ := proc.Look(s.journal()[0].pid)
+	s.check(syscall.Kill(device.Parent, syscall.SIGSTOP))
+	s.write("open", "")
+	run.wait(0, "failed (1 of 3): the workflow's supervisor has not answered")
+}
+
 func TestARunWhoseWorkersAreAllBadFails(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.fill(9, "word")
 	s.run("--set=obeyer.env=ROLE=broken").wait(1, "failed 3 different files", "this machine is broken")
@@ -130,6 +159,7 @@ func TestARunWhoseWorkersAreAllBadFails(t *testing.T) {
 }
 
 func TestRemoteInputsAreFetchedOnceAndRetried(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.write("far/a.words", "word", "far/b.words", "word", "list", "far://a.words\nfar://b.words\nfar://absent.words\n",
 		"fetch", "#!/bin/sh\necho >> fetches\nexec cp \"far/${1#far://}\" \"$2\"\n")
@@ -142,6 +172,7 @@ func TestRemoteInputsAreFetchedOnceAndRetried(t *testing.T) {
 }
 
 func TestNoClockShapesTheFiles(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.write("in/x.words", "slow slow slow slow slow slow")
 	s.run("--set=arrow-writer.sync-period=1ms").wait(0, "obeyer limits", "--pipeline obeyer:8")
@@ -149,6 +180,7 @@ func TestNoClockShapesTheFiles(t *testing.T) {
 }
 
 func TestCTFsAndConditionsRepeatBitForBit(t *testing.T) {
+	t.Parallel()
 	s, server := newSite(t), ccdbtest.Start(t)
 	s.start("simulate", "--preset=pp", "--orbits=1", "--no-truth", "--output=raw").wait(0)
 	upload := func(gain float32) {
@@ -174,6 +206,7 @@ func TestCTFsAndConditionsRepeatBitForBit(t *testing.T) {
 }
 
 func TestProgressPageShowsNamesAsText(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.write("in/0.words", "word", "in/<script>.words", "wait")
 	run := s.run("--listen=:0")

@@ -37,5 +37,6 @@ func TestRealSlurm(t *testing.T) {
 	clitest.Until(t, "the array's end", func() bool { return strings.TrimSpace(slurm("squeue", "--noheader")) == "" })
 	clitest.Contains(t, slurm("scontrol", "show", "job", array+"_1"), "ExitCode=3:0")
 	expect(t, "results", len(s.results("out")), 3*9)
+	s.submit("--output=failed", "--set=obeyer.refuse=true", "--slurm", "--wait").wait(1, "told to refuse", "all of Slurm's workers have ended")
 	expect(t, "hacked", exists(s.path("hacked")), false)
 }

@@ -80,6 +80,9 @@ func (q *Queue) Submit(ctx context.Context, job *Job, survey *Survey) (added int
 			}
 		}
 	}
+	if job.Found == 0 {
+		spread(missing)
+	}
 	if added, err = q.enqueue(ctx, job, missing, troubles); err != nil {
 		return added, err
 	}
@@ -93,7 +96,7 @@ func (q *Queue) succeed(ctx context.Context, job *Job) error {
 	jobs, err := q.Jobs(ctx)
 	for _, earlier := range jobs {
 		if earlier.ID == job.ID {
-			job.Stream, job.Slurm, job.Blamed, job.Total, job.Found = earlier.Stream, earlier.Slurm, earlier.Blamed, earlier.Total, earlier.Found
+			job.Stream, job.Slurm, job.Blame, job.Total, job.Found = earlier.Stream, earlier.Slurm, earlier.Blame, earlier.Total, earlier.Found
 		} else if earlier.Output == job.Output {
 			err = errors.Join(err, q.remove(ctx, earlier))
 		}

@@ -49,7 +49,10 @@ func (w *warm) prepare(ctx context.Context) (err error) {
 	}
 	if w.workflow == nil {
 		w.memory = w.fairShare(1)
-		args := slices.Concat([]string{"--job=" + descriptorPath(w.jobFile), fmt.Sprint("--memory=", w.memory)}, w.job.RunFlags, []string{"--", w.job.ID})
+		args := []string{
+			w.job.ID, "--job=" + descriptorPath(w.jobFile), fmt.Sprint("--memory=", w.memory),
+			fmt.Sprint("--max-in-flight=", w.job.MaxInFlight), fmt.Sprint("--watchdog=", w.job.Watchdog),
+		}
 		w.workflow, err = child.Start(ctx, child.Config{Args: args, Session: w.session, Output: w.Output})
 		w.sized = time.Time{}
 	}
@@ -76,11 +79,30 @@ func (w *warm) fairShare(further int) int64 {
 
 // process has the workflow make the results of a task in a folder.
 func (w *warm) process(ctx context.Context, c *claim, dir string) (*supervisor.Report, error) {
-	status, err := w.workflow.Ask(ctx, control.Request{Verb: "process", Task: &port.Task{Name: c.Input, Path: descriptorPath(c.file)}, Output: dir})
+	watched, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if w.job.Watchdog > 0 {
+		go watch(watched, w.workflow, w.job.Watchdog, stop)
+	}
+	status, err := w.workflow.Ask(watched, control.Request{Verb: "process", Task: &port.Task{Name: c.Input, Path: descriptorPath(c.file)}, Output: dir})
 	if err != nil {
 		return nil, w.orEnd(ctx, err)
 	}
 	return status.Task, nil
+}
+
+// watch is the watchdog's own watchdog: the worker's beats would otherwise keep a frozen supervisor's task for ever.
+func watch(ctx context.Context, workflow *child.Workflow, limit time.Duration, giveUp func(error)) {
+	for missed := 0; pause(ctx, limit/2) == nil; {
+		asking, cancel := context.WithTimeout(ctx, limit/2)
+		_, _ = workflow.Ask(asking, control.Request{Verb: "status"}) // any answer will do
+		if missed++; asking.Err() == nil {
+			missed = 0
+		}
+		if cancel(); missed == 2 { // one may be due to a suspension of the whole job
+			giveUp(fmt.Errorf("the workflow's supervisor has not answered for %s", limit))
+		}
+	}
 }
 
 // signalSpread is the time within which a signal to the whole job, which may be what ended the workflow, reaches this process too.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/driftline-dpl/driftline/internal/nodes"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
 
@@ -94,7 +93,7 @@ func (w *worker) next(ctx context.Context) (c *claim, err error) {
 		if err := w.settle(ctx); err != nil {
 			return nil, err
 		}
-		w.endIfIdle(ctx)
+		w.endIfIdle(ctx, wait > 0)
 	}
 }
 
@@ -126,9 +125,7 @@ func (w *worker) admit(ctx context.Context, c *claim) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("the job's output folder is gone or out of reach: %w", err)
 	}
-	if manifest, err := w.output.committed(c.Folder); err != nil {
-		return false, err
-	} else if manifest != nil {
+	if manifest, err := ReadManifest(w.output.folder(c.Folder)); err == nil {
 		return false, w.acknowledge(ctx, c, manifest)
 	}
 	if !c.again {
@@ -170,7 +167,7 @@ func (w *worker) attempt(ctx context.Context, c *claim) (*supervisor.Report, err
 	defer reading.Wait()
 	reading.Go(func() {
 		// Near the end, a task in reserve would be missed by an idle worker.
-		if waiting, taken, err := w.queue.backlog(ctx, w.job); err == nil && waiting > taken && !w.isDraining() {
+		if waiting, taken, err := w.queue.backlog(ctx, w.job); err == nil && waiting > taken && w.ahead == nil && !w.isDraining() {
 			w.ahead, _ = w.fetch(ctx, 0) // next meets the same error
 		}
 	})
@@ -190,6 +187,8 @@ func (w *worker) attempt(ctx context.Context, c *claim) (*supervisor.Report, err
 // unfit is the error of a worker that can do none of the job's tasks. It counts against no file.
 type unfit struct{ error }
 
+func (u unfit) Unwrap() error { return u.error }
+
 // commit runs beside the next attempt.
 func (w *worker) commit(ctx context.Context, c *claim, report *supervisor.Report) error {
 	input, err := c.checked()
@@ -201,15 +200,17 @@ func (w *worker) commit(ctx context.Context, c *claim, report *supervisor.Report
 		return err
 	}
 	if err := w.output.commit(w.attemptDir(c), c.Task); errors.Is(err, fs.ErrExist) {
-		_, err = discard(w.attemptDir(c))
-		w.handBack(c, 0) // whoever gets it next looks at what is there
-		return err
+		if manifest, err = ReadManifest(w.output.folder(c.Folder)); err != nil {
+			return fmt.Errorf("%s is in the way, and is no result of this job: %w", w.output.folder(c.Folder), err)
+		}
+		_, _ = discard(w.attemptDir(c)) // the next submission sweeps up
+		return w.acknowledge(ctx, c, manifest)
 	} else if err != nil {
 		return err
 	}
 	w.update(func(state *WorkerState) { state.count(report) })
 	if len(manifest.Causes) > 0 {
-		w.Log(fmt.Sprintf("%s is damaged: %s", c.Input, firstCause(manifest.Causes)))
+		w.Log(fmt.Sprintf("%s is damaged: %s", c.Input, strings.TrimPrefix(firstCause(manifest.Causes), c.Input+": ")))
 	}
 	return w.acknowledge(ctx, c, manifest)
 }
@@ -265,41 +266,11 @@ func (w *worker) fail(ctx context.Context, c *claim, cause error) error {
 	} else {
 		w.handBack(c, retryPause)
 	}
-	if w.streak.add(w.name, &trouble) {
-		return w.markBad(ctx, cause)
+	if !w.streak.add(w.name, &trouble) {
+		return nil
 	}
-	return nil
-}
-
-// markBad returns the error with which a bad worker stops.
-func (w *worker) markBad(ctx context.Context, cause error) error {
-	first, _, _ := strings.Cut(cause.Error(), "\n")
-	reason := fmt.Errorf("it failed %d different files of job %s in a row, the last with: %s", maxStreak, w.job.ID, first)
-	if w.queue.private {
-		return reason
+	if w.streak = nil; w.canRedoAFile(ctx) {
+		return nil
 	}
-	blamed := false
-	err := Persist(ctx, func() error {
-		status, err := w.queue.Status(ctx, w.job)
-		if err == nil {
-			err = w.queue.change(ctx, w.job, func(job *Job) { blamed = job.mayBlame(w.Node, status.Completed+status.Damaged > 0) })
-		}
-		if err == nil && blamed {
-			err = w.queue.register.MarkBad(ctx, w.Node, reason.Error())
-		}
-		return err
-	})
-	if err == nil && blamed {
-		return fmt.Errorf("%w; node %s is marked bad", reason, w.Node)
-	}
-	return errors.Join(reason, err)
-}
-
-// checkNode refuses a node that is marked bad, or has another version.
-func (w *worker) checkNode(ctx context.Context) error {
-	var mark nodes.Mark
-	if err := Persist(ctx, func() (err error) { mark, err = w.queue.register.Mark(ctx, w.Node); return err }); err != nil {
-		return err
-	}
-	return mark.Refusal(w.Node, w.Version, w.job.Definition["version"])
+	return w.markBad(ctx, cause)
 }
