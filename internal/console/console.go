@@ -129,7 +129,7 @@ type details struct {
 
 type condition struct {
 	Path string `json:"path"`
-	// Object is the last one that came into use, if one has.
+	// Object is the last one that was used, if any was.
 	Object *port.Object `json:"object"`
 }
 
@@ -150,10 +150,8 @@ func (c *Console) details(name string) details {
 		used := c.Node.Conditions()
 		for _, declared := range d.Conditions() {
 			entry := condition{Path: declared.Path}
-			for i := range used {
-				if used[i].Path == declared.Path {
-					entry.Object = &used[i]
-				}
+			if object, found := used[declared.Path]; found {
+				entry.Object = &object
 			}
 			shown.Conditions = append(shown.Conditions, entry)
 		}

@@ -22,3 +22,8 @@ func PrivateBytes(pid int) int64 {
 	_, _ = fmt.Sscan(string(statm), &size, &resident, &shared)
 	return (resident - shared) * int64(os.Getpagesize())
 }
+
+// SacrificeFirst has the kernel kill a process before others if memory runs out.
+func SacrificeFirst(pid int) {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0) // it may be gone already
+}

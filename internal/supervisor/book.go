@@ -89,6 +89,9 @@ func (s *supervisor) record(verdict scheduler.Verdict) {
 		s.run.book.rows = append(s.run.book.rows, verdict)
 	}
 	s.report.add(&verdict)
+	for _, object := range verdict.Used {
+		s.lastUsed[object.Path] = object
+	}
 	s.run.traceVerdict(&verdict)
 	if verdict.Outcome == scheduler.Completed || s.report.Failure != nil {
 		return

@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/suggest"
@@ -34,6 +35,9 @@ func (s *supervisor) answer(t transition, err error) {
 
 // take answers a command at once if it can be, and queues it otherwise.
 func (s *supervisor) take(t transition) {
+	if t.Verb == "terminate" || t.Verb == "stop" && !s.Controlled {
+		s.limitStepUnderWay(cmp.Or(t.Timeout, s.StopTimeout))
+	}
 	switch {
 	case t.Verb == "profile":
 		if err := s.profile(t); err != nil {
@@ -48,6 +52,28 @@ func (s *supervisor) take(t transition) {
 		s.answer(t, fmt.Errorf("%s needs a workflow that was run with --controlled", t.Verb))
 	default:
 		s.transitions = append(s.transitions, t)
+	}
+}
+
+// limitStepUnderWay bounds the set-up, start or stop for which a request to end the workflow has to wait.
+func (s *supervisor) limitStepUnderWay(timeout time.Duration) {
+	owesStep := func(slot *slot) bool {
+		return slot.process != nil && slot.process.ordered != "" && !slot.device.Expendable
+	}
+	switch r := s.run; {
+	case timeout <= 0:
+	case r != nil && r.stopping:
+		s.after(timeout, func() {
+			if s.run == r && !s.scheduler.Drained() {
+				s.failForLateness(timeout)
+			}
+		})
+	case slices.ContainsFunc(s.slots, owesStep):
+		s.after(timeout, func() {
+			if at := slices.IndexFunc(s.slots, owesStep); at >= 0 {
+				s.blame(s.slots[at].process, fmt.Sprintf("held up the workflow's end for %s", timeout))
+			}
+		})
 	}
 }
 

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,9 +61,9 @@ func (n *Node) Timeline() (spans []Span) {
 	return spans
 }
 
-// Conditions returns the calibration objects that were used, the latest last.
-func (n *Node) Conditions() (objects []port.Object) {
-	n.look(func() { objects = slices.Clone(n.s.report.Conditions) })
+// Conditions returns the calibration object that was used last, by path.
+func (n *Node) Conditions() (objects map[string]port.Object) {
+	n.look(func() { objects = maps.Clone(n.s.lastUsed) })
 	return objects
 }
 

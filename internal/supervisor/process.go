@@ -74,6 +74,9 @@ func (s *supervisor) spawn(slot *slot) {
 		}
 		return
 	}
+	if slot.device.Expendable {
+		proc.SacrificeFirst(p.pid)
+	}
 	slot.process, s.byPID[p.pid], s.byLink[p.link.Number] = p, p, p
 }
 

@@ -49,7 +49,9 @@ func (s *supervisor) onSignal(count *int) {
 	case s.state == InitializingDevice || s.state == InitializingTask:
 		s.fail(&Failure{Message: "interrupted while the devices were being set up"})
 	default:
-		s.terminating = true
+		if s.terminating = true; s.state != Running {
+			s.limitStepUnderWay(s.StopTimeout)
+		}
 		s.after(echoTime, func() { s.inform("stopping: the admitted timeframes are finished first; signal again to abort") })
 	}
 }

@@ -112,6 +112,8 @@ type supervisor struct {
 	followers []*follower
 
 	report Report
+	// lastUsed has the latest calibration object of each path.
+	lastUsed map[string]port.Object
 	// task is the account of a task that has not been answered yet.
 	task *Report
 	// earlier has each device's counts from before the last reset.
@@ -128,7 +130,7 @@ func Run(config Config) *Report {
 	s := &supervisor{
 		Config: config, state: Idle, began: time.Now(), lastBeat: time.Now(), report: NewReport(config.Totals),
 		earlier: make([]scheduler.Stats, len(config.Plan.Devices)),
-		byPID:   map[int]*process{}, byLink: map[int]*process{},
+		byPID:   map[int]*process{}, byLink: map[int]*process{}, lastUsed: map[string]port.Object{},
 		posted: make(chan func(), 64), children: make(chan os.Signal, 1), beat: time.NewTicker(beatPeriod), over: make(chan struct{}),
 	}
 	s.report.Workflow = config.Plan.Name

@@ -328,3 +328,16 @@ func BenchmarkUnchangedConditions(b *testing.B) {
 	slices.Sort(extra)
 	b.ReportMetric(microseconds(extra[len(extra)/2])/(timeframes*users*conditions), "us/condition/device")
 }
+
+func TestTheConsoleShowsTheObjectThatWasUsedLast(t *testing.T) {
+	t.Parallel()
+	server := ccdbtest.Start(t)
+	putFactor(server, 2, 2, 100)
+	job := startControlled(t, calibrated(t), "--ccdb", server.URL, "--listen=:0", "source.count=3", "source.shuffle=true")
+	putFactor(server, 3, 50, 100) // the timeframes are at 37, 74 and 10 s
+	job.Ctl(verb("start"))
+	job.Await("the input's end", func(s *supervisor.Status) bool { return s.Timeframes.Completed == 3 })
+	address, token := consoleOf(job)
+	_, details := request("GET", address+"/api/details?name=user", "Authorization", logIn(address, token))
+	clitest.Contains(t, details, `:2000,`)
+}

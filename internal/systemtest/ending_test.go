@@ -137,3 +137,35 @@ func TestAMonitorsBadInputLeavesTheStatusAlone(t *testing.T) {
 	job.Ctl(verb("terminate"))
 	job.Wait(0)
 }
+
+func TestTerminateDoesNotWaitForAStepThatHangs(t *testing.T) {
+	t.Parallel()
+	for step, want := range map[string]string{
+		"configure": "source held up the workflow's end for 100ms (while configuring)",
+		"start":     "source held up the workflow's end for 100ms (while starting the run)",
+		"finish":    "the run did not stop within 100ms: sink still has",
+	} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			hung := "source"
+			if step == "finish" {
+				hung = "sink"
+			}
+			job := start(t, chain(t), "--controlled", "--stop-timeout=0", hung+".fault=hang", hung+".when="+step)
+			job.Await("the control socket", func(*supervisor.Status) bool { return true })
+			go func() {
+				_, _ = job.Try(verb("start"))
+				_, _ = job.Try(verb("stop"))
+			}()
+			job.AwaitOutput(lastWords)
+			_, _ = job.Try(control.Request{Verb: "terminate", Timeout: 100 * time.Millisecond})
+			clitest.Contains(t, job.Wait(1).Failure.Message, want)
+		})
+	}
+}
+
+func TestTheKernelKillsAMonitorFirst(t *testing.T) {
+	t.Parallel()
+	status := startControlled(t, chain(t, theMonitor)).Ctl(verb("status"))
+	equal(t, "its score", string(must(os.ReadFile(fmt.Sprintf("/proc/%d/oom_score_adj", processNamed(t, status, "monitor").PID)))), "1000\n")
+}
