@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -46,6 +47,11 @@ func (p *program) answer(q question) (a answer) {
 		}
 		return a
 	}
+	defer func() {
+		if fault := recover(); fault != nil { // in the supervisor, it would take the first cause and the table of timeframes with it
+			a.Error = fmt.Sprintf("panic: %v\n%.3000s", fault, debug.Stack())
+		}
+	}()
 	device, err := port.New(p.Devices, q.Type, q.Options)
 	if err == nil {
 		if a.Description = device.Description(); q.Recover != nil {
@@ -107,7 +113,7 @@ func (c *catalog) ask(executable string, q question) (a answer, err error) {
 			return a, err
 		}
 		key, known := executable+string(encoded), false
-		if a, known = c.answers[key]; !known {
+		if a, known = c.answers[key]; !known || q.Recover != nil {
 			if a, err = askExecutable(executable, encoded); err != nil {
 				return a, err
 			}

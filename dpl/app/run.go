@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -92,6 +93,7 @@ func (c *runCommand) supervise(p *program) error {
 	// All the supervisor's goroutines pass each message on in turn. On one thread, none has to be woken.
 	runtime.GOMAXPROCS(1)
 	parent, observers := supervisor.ParentSocket(), c.Observe.startLog()
+	slog.SetDefault(observers.log.Logger()) // for devices' Declare and Recover
 	report := new(supervisor.NewReport(p.Totals))
 	ctx, interrupt := context.WithCancel(context.Background())
 	defer interrupt()

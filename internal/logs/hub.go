@@ -81,6 +81,20 @@ func (h *Hub) Add(entry Entry) {
 	}
 }
 
+// Logger returns a logger for code that runs in the hub's own process. An error is shown as a warning,
+// since one of the supervisor's stands for the workflow's failure.
+func (h *Hub) Logger() *slog.Logger { return new(Origin).Logger(ownLines{h}, slog.LevelInfo) }
+
+type ownLines struct{ hub *Hub }
+
+func (o ownLines) Write(line []byte) (int, error) {
+	for _, entry := range Parse(line) {
+		entry.Level = min(entry.Level, slog.LevelWarn)
+		o.hub.Add(entry)
+	}
+	return len(line), nil
+}
+
 // Recent returns the last entries of the given devices, oldest first. Those about no device have the name "".
 func (h *Hub) Recent(devices ...string) (entries []*Entry) {
 	h.lock.Lock()

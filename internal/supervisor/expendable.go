@@ -79,5 +79,12 @@ func (s *supervisor) finishExpendables() error {
 			s.scheduler.Down(p.slot.worker)
 		}
 	}
+	for _, slot := range s.slots {
+		if slot.device.Expendable && slot.process == nil && slot.epoch == s.epoch { // it died, and no successor has tidied up
+			if err := s.Recover(slot.device, &s.run.Run); err != nil {
+				s.warn(slot, fmt.Sprintf("recovering the files of %s: %v", slot.name, err))
+			}
+		}
+	}
 	return err
 }

@@ -212,9 +212,19 @@ type Conduct struct {
 	Gate   string        `option:"gate" help:"The file for which the faults gate and progress wait."`
 	Say    string        `option:"say" help:"What it logs at that counter."`
 	Census bool          `option:"census" help:"Print the goroutines and the heap at the end of each run."`
+
+	BadRecovery bool `option:"bad-recovery" help:"Panic in Recover."`
 }
 
 func (c *Conduct) Configure(context.Context, *dpl.Setup) error { return c.commit("configure", nil) }
+
+func (c *Conduct) Recover(*dpl.Run) error {
+	if c.BadRecovery {
+		slog.Error("about to recover")
+		panic("a planned panic in Recover")
+	}
+	return nil
+}
 
 func (c *Conduct) Finish(context.Context, *dpl.Timeframe) error {
 	if c.Census {

@@ -169,3 +169,27 @@ func TestTheKernelKillsAMonitorFirst(t *testing.T) {
 	status := startControlled(t, chain(t, theMonitor)).Ctl(verb("status"))
 	equal(t, "its score", string(must(os.ReadFile(fmt.Sprintf("/proc/%d/oom_score_adj", processNamed(t, status, "monitor").PID)))), "1000\n")
 }
+
+func TestAPanicInRecoverLosesNeitherFirstCauseNorTable(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	result := start(t, chain(t, theWriter), "--output", dir, "--log-format=json", "stage.fault=exit3", "sink.bad-recovery=true").Wait(1)
+	clitest.Contains(t, result.Failure.Message, "stage exited with status 3")
+	clitest.Contains(t, result.Output, "recovering the files of sink: panic: a planned panic in Recover", `"msg":"about to recover"`)
+	equal(t, "the table", checkStored(t, dir), result.Timeframes)
+}
+
+func TestAMonitorThatDiesAtTheEndLeavesNoUnfinishedFile(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	unfinished := func() int { return len(must(filepath.Glob(filepath.Join(dir, "*.part")))) }
+	job := start(t, chain(t, theWriter+", expendable: true"), "--output", dir, "source.delay=5ms", "writer.sync-period=1h", "writer.hold=1h")
+	status := job.Await("a sample", func(s *supervisor.Status) bool { return processNamed(t, s, "writer").Processed > 0 })
+	writer := processNamed(t, status, "writer").PID
+	equal(t, "the freeze", unix.Kill(writer, unix.SIGSTOP), nil)
+	awaitAdmitted(job, 10)
+	equal(t, "a file is open", unfinished() > 0, true)
+	job.Ctl(verb("stop"))
+	job.Wait(0)
+	equal(t, "unfinished files", unfinished(), 0)
+}
