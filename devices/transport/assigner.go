@@ -105,7 +105,7 @@ func (a *accounting) Process(_ context.Context, tf *dpl.Timeframe) error {
 // enter makes the call's timeframe stand for one of the farm's.
 func (a *accounting) enter(tf *dpl.Timeframe, account *assign.Account) {
 	tf.Identity = account.Identity
-	if tf.Source = sourceOf(account.Node, account.RepeatOf); account.RepeatOf != "" {
+	if tf.Source = sourceOf(account.Place.String(), account.RepeatOf); account.RepeatOf.Node != "" {
 		a.repeated++
 	}
 	if account.Failed {

@@ -3,19 +3,15 @@ package transport
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
 	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
+	"github.com/driftline-dpl/driftline/devices/raw/tffile"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/clitest"
-	"github.com/driftline-dpl/driftline/internal/natsconn/natstest"
 )
 
 // The timeframes of the benchmarks, and how many are not timed.
@@ -82,7 +78,7 @@ func finish(b *testing.B, bytes int, jobs ...*clitest.Job) {
 
 // BenchmarkChain forwards timeframes through nodes on loopback, beside bare programs that only move the bytes.
 func BenchmarkChain(b *testing.B) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // for the NATS server, and the bare clients
+	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // for the NATS server
 	for _, hops := range []int{3, 1} {
 		for _, bulk := range []string{"direct", "nats"} {
 			b.Run(fmt.Sprintf("nodes=%d/%s", hops+1, bulk), func(b *testing.B) {
@@ -99,9 +95,7 @@ func BenchmarkChain(b *testing.B) {
 				}
 				finish(b, timeframeBytes, jobs...)
 			})
-			b.Run(fmt.Sprintf("nodes=%d/bare-%s", hops+1, map[string]string{"direct": "tcp", "nats": "nats"}[bulk]), func(b *testing.B) {
-				bareChain(b, hops, map[string]func(*testing.B) (io.Writer, io.Reader){"direct": tcpHop, "nats": natsHop}[bulk])
-			})
+			b.Run(fmt.Sprintf("nodes=%d/bare-%s", hops+1, bulk), func(b *testing.B) { bareChain(b, hops, bulk == "direct") })
 		}
 	}
 }
@@ -123,82 +117,30 @@ func BenchmarkBuilding(b *testing.B) {
 	}
 }
 
-// bareChain has each node receive whole timeframes into one of two buffers, while it sends the other.
-func bareChain(b *testing.B, hops int, newHop func(*testing.B) (io.Writer, io.Reader)) {
-	var from io.Reader
-	var began time.Time
-	for node := range hops + 1 {
-		in, empty, filled := from, make(chan []byte, 2), make(chan []byte, 2)
-		empty <- slices.Repeat([]byte{1}, timeframeBytes)
-		empty <- slices.Repeat([]byte{2}, timeframeBytes)
-		go func() {
-			defer close(filled)
-			for range warmUp + b.N {
-				buffer := <-empty
-				if in != nil {
-					must(io.ReadFull(in, buffer))
-				}
-				filled <- buffer
-			}
-		}()
-		if node == hops {
-			for n := 1; n <= warmUp+b.N; n++ {
-				if empty <- <-filled; n == warmUp {
-					began = time.Now()
-				}
-			}
-			break
+// BenchmarkReplay replays a file from the page cache, and gives the rate per core of all the replaying node's processes.
+func BenchmarkReplay(b *testing.B) {
+	const inFile = 8
+	input := rawFile(b, inFile, func(tf *tffile.Timeframe) {
+		tf.Blocks = slices.Repeat(tf.Blocks[:1], parts)
+		for i := range tf.Blocks {
+			tf.Blocks[i].SubSpec, tf.Blocks[i].Payload = uint32(i), make([]byte, partBytes)
 		}
-		var to io.Writer
-		to, from = newHop(b)
-		go func() {
-			for buffer := range filled {
-				must(to.Write(buffer))
-				empty <- buffer
+	})
+	for _, bulk := range []string{"local", "direct", "nats"} {
+		b.Run(bulk, func(b *testing.B) {
+			f, loops := newFarm(b), (warmUp+b.N)/inFile
+			args := []string{"--input", input, fmt.Sprint("--loop=", loops), "--memory=240MiB"}
+			var replay *clitest.Job
+			if bulk == "local" {
+				replay = clitest.Start(b, program, append(args, workflow(b, theReader, "name: clock"))...)
+			} else {
+				f.assigner("a")
+				f.start("x", workflow(b, "name: clock"), "tf-builder", "--bulk="+bulk)
+				replay = f.start("a", append(args, "tf-sender", "--bulk="+bulk)...)
 			}
-		}()
+			result := replay.Wait(0)
+			b.ReportMetric(float64(loops*inFile*timeframeBytes)/result.CPUSeconds/1e9, "GB/s/core")
+			b.ReportMetric(float64(loops*inFile)/result.Seconds, "timeframes/s")
+		})
 	}
-	reportRate(b, time.Since(began), timeframeBytes)
-}
-
-func tcpHop(b *testing.B) (io.Writer, io.Reader) {
-	listener := must(listenWith(b.Context(), "127.0.0.1", "reno"))
-	from := must(net.Dial("tcp", listener.Addr().String()))
-	to := must(listener.Accept())
-	b.Cleanup(func() { _, _, _ = to.Close(), from.Close(), listener.Close() })
-	return to, from
-}
-
-// natsPipe publishes chunks within an acknowledged window.
-type natsPipe struct {
-	conn   *nats.Conn
-	window chan struct{}
-	chunks chan *nats.Msg
-}
-
-func natsHop(b *testing.B) (io.Writer, io.Reader) {
-	server := natstest.Start(b)
-	pipe, reader := &natsPipe{must(server.Connect("from")), make(chan struct{}, windowChunks), make(chan *nats.Msg, windowChunks)}, must(server.Connect("to"))
-	b.Cleanup(func() { pipe.conn.Close(); reader.Close() })
-	must(reader.ChanSubscribe("chunk", pipe.chunks))
-	must(pipe.conn.Subscribe("ack", func(*nats.Msg) { <-pipe.window }))
-	if err := reader.Flush(); err != nil {
-		b.Fatal(err)
-	}
-	return pipe, pipe
-}
-
-func (p *natsPipe) Write(buffer []byte) (int, error) {
-	for chunk := range slices.Chunk(buffer, chunkBytes) {
-		p.window <- struct{}{}
-		if err := p.conn.PublishRequest("chunk", "ack", chunk); err != nil {
-			return 0, err
-		}
-	}
-	return len(buffer), nil
-}
-
-func (p *natsPipe) Read(buffer []byte) (int, error) {
-	chunk := <-p.chunks
-	return copy(buffer, chunk.Data), chunk.Respond(nil)
 }

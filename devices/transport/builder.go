@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/devices/raw"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
+	"github.com/driftline-dpl/driftline/devices/transport/assign"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
@@ -72,9 +72,9 @@ func (r *tfBuilderRun) Process(ctx context.Context, tf *dpl.Timeframe) error {
 }
 
 // sourceOf is the column source of a timeframe that was assigned. It shows where a duplicate may be.
-func sourceOf(node, repeatOf string) string {
-	if repeatOf == "" {
-		return node
+func sourceOf(place string, repeatOf assign.Place) string {
+	if repeatOf.Node == "" {
+		return place
 	}
-	return cmp.Or(node, "none") + ", repeat of " + repeatOf
+	return place + ", repeat of " + repeatOf.String()
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"syscall"
 	"time"
@@ -20,9 +21,6 @@ import (
 // A direct connection starts with the sender's token, which only NATS has carried. Each request is then
 // answered with a byte that is 1 if the range follows. Having read that, the node sends a byte, and
 // the sender's echo vouches that it had not given the node up and reused the pages in the meantime.
-
-// stepBytes must move within a timeout.
-const stepBytes = 4 << 20
 
 // listen serves the shelf on TCP until the context ends.
 func (s *shelf) listen(ctx context.Context, host, congestion string, timeout time.Duration, access *assign.Access) error {
@@ -108,35 +106,19 @@ func write(conn net.Conn, data []byte, timeout time.Duration) error {
 	return err
 }
 
-func readBody(conn net.Conn, b body, timeout time.Duration) error {
-	for _, buffer := range b {
-		for len(buffer) > 0 {
-			if err := conn.SetReadDeadline(time.Now().Add(timeout)); err != nil {
-				return err
-			}
-			n, err := io.ReadFull(conn, buffer[:min(len(buffer), stepBytes)])
-			if err != nil {
-				return err
-			}
-			buffer = buffer[n:]
-		}
-	}
-	return nil
-}
-
 // dialer keeps a node's direct connections.
 type dialer struct {
 	timeout time.Duration
 	turns   chan struct{}
 	lock    sync.Mutex
-	idle    map[assign.Access]net.Conn
+	idle    map[assign.Access]*net.TCPConn
 }
 
 func newDialer(timeout time.Duration) *dialer {
-	return &dialer{timeout: timeout, turns: make(chan struct{}, directPieces), idle: map[assign.Access]net.Conn{}}
+	return &dialer{timeout: timeout, turns: make(chan struct{}, directPieces), idle: map[assign.Access]*net.TCPConn{}}
 }
 
-func (d *dialer) fetch(ctx context.Context, a *arrival) (err error) {
+func (d *dialer) fetch(ctx context.Context, a *arrival) error {
 	d.turns <- struct{}{}
 	defer func() { <-d.turns }()
 	d.lock.Lock()
@@ -145,7 +127,11 @@ func (d *dialer) fetch(ctx context.Context, a *arrival) (err error) {
 	d.lock.Unlock()
 	question := request{Key: uint64(a.Key), Size: uint64(a.body.size())}.encode()
 	if conn == nil {
-		if conn, err = (&net.Dialer{Timeout: d.timeout / 2}).DialContext(ctx, "tcp", a.Access.Address); err != nil {
+		address, err := netip.ParseAddrPort(a.Access.Address)
+		if err == nil {
+			conn, err = (&net.Dialer{Timeout: d.timeout / 2}).DialTCP(ctx, "tcp", netip.AddrPort{}, address)
+		}
+		if err != nil {
 			return err
 		}
 		question = append([]byte(a.Access.Token), question...)
@@ -160,7 +146,7 @@ func (d *dialer) fetch(ctx context.Context, a *arrival) (err error) {
 	return nil
 }
 
-func (d *dialer) exchange(conn net.Conn, question []byte, into body) error {
+func (d *dialer) exchange(conn *net.TCPConn, question []byte, into body) error {
 	if err := write(conn, question, d.timeout/2); err != nil {
 		return err
 	}

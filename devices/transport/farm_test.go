@@ -2,6 +2,7 @@ package transport
 
 import (
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,6 +74,45 @@ func TestPiecesAreJoined(t *testing.T) {
 	}
 }
 
+func TestAFarmFindsTheClustersOfOneNode(t *testing.T) {
+	t.Parallel()
+	f, stock := newFarm(t), clitest.Driftline(t)
+	f.programOf = func(string) string { return stock }
+	input := filepath.Join(f.dir, "raw")
+	if printed, err := exec.Command(stock, "simulate", "--preset=pp", "--orbits=1", "--timeframes=1", "--output", input).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, printed)
+	}
+	clustering := []string{"--pad-map", filepath.Join(input, "pad-map"), "--orbits=1", "--gpu=off"}
+	clitest.Run(t, 0, stock, append(clustering, "tpc-clusters", "--input", input, "--output", filepath.Join(f.dir, "one"))...)
+	node := f.start("x", append(clustering, "tpc-clusters", "tf-builder", "--set=tf-builder.min-free=1")...)
+	waitAll(0, f.assigner("a,b,c"), f.sender("a", input, "1/3"), f.sender("b", input, "2/3"), f.sender("c", input, "3/3"), node)
+	for pattern, columns := range map[string][]string{
+		"clusters*.arrow":   {"tf", "sector", "row", "time", "pad", "sigma_time", "sigma_pad", "q_max", "q_tot", "flags"},
+		"timeframes*.arrow": {"tf", "run", "counter", "first_orbit", "created", "status", "triggers"},
+	} {
+		if got, want := f.rows("x/"+pattern, columns...), f.rows("one/"+pattern, columns...); len(want) == 0 || !slices.EqualFunc(got, want, slices.Equal) {
+			t.Errorf("the farm's %d rows of %s differ from the %d of one node", len(got), pattern, len(want))
+		}
+	}
+}
+
+// The nodes' pace is set by sleeping, so that the machine's load hardly matters.
+func TestANodeTwiceAsFastGetsTwiceTheTimeframes(t *testing.T) {
+	t.Parallel()
+	const n, memory = 75, 32 << 20
+	f := newFarm(t)
+	slow := f.node("slow", "--set=digester.delay=400ms", fmt.Sprint("--memory=", memory))
+	fast := f.node("fast", "--set=digester.delay=200ms", fmt.Sprint("--memory=", memory))
+	assigner := f.assigner("a")
+	awaitJoined(slow, fast)
+	waitAll(0, f.sender("a", rawFile(t, n, func(tf *tffile.Timeframe) { tf.Blocks[0].Payload = make([]byte, 1<<20) }), "1/1"), assigner)
+	s, q := slow.Wait(0), fast.Wait(0)
+	t.Logf("the nodes got %d and %d, and used %d and %d bytes", s.Timeframes.Completed, q.Timeframes.Completed, s.PoolPeakBytes, q.PoolPeakBytes)
+	if ratio := float64(q.Timeframes.Completed) / float64(s.Timeframes.Completed); ratio < 1.4 || ratio > 2.4 || max(s.PoolPeakBytes, q.PoolPeakBytes) > memory/2 {
+		t.Fail()
+	}
+}
+
 func TestDataThatKillsNodesIsRepeatedOnceAndSaved(t *testing.T) {
 	t.Parallel()
 	const n, deadly = 8, 8
@@ -101,7 +141,7 @@ func TestLateAndDamagedPiecesAreNamed(t *testing.T) {
 	node, assigner := f.node("x"), f.assigner("a,b,c")
 	waitAll(3, f.sender("a", input, "1/3"), f.sender("b", input, "2/3", "--set=tf-reader.select=1,3-4"), f.sender("c", shifted, "3/3"), node, assigner)
 	account := f.audit(n, "x")
-	equal(t, "the first", account[1], entry{"completed", "x", ""})
+	equal(t, "the first", account[1], entry{"completed", "x tf 1", ""})
 	clitest.Contains(t, account[2].cause, "missing b (no such piece)")
 	clitest.Contains(t, account[4].cause, "first orbit differs in the pieces of c")
 

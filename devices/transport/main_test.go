@@ -237,23 +237,25 @@ func (f *farm) audit(n uint32, nodes ...string) map[uint32]entry {
 		account[counter] = entry{row[1], row[2], row[3]}
 	}
 	for _, node := range nodes {
-		stored := map[uint32][]uint32{}
-		for _, row := range f.rows(node+"/digests*.arrow", "counter", "link", "hash") {
+		// stored has the links that the node has stored under each of its numbers.
+		stored := map[string][]uint32{}
+		for _, row := range f.rows(node+"/digests*.arrow", "counter", "link", "hash", "tf") {
 			var counter, link uint32
 			var hash uint64
 			must(fmt.Sscan(strings.Join(row, " "), &counter, &link, &hash))
-			if hash != xxhash.Sum64(payloadOf(counter, link)) || slices.Contains(stored[counter], link) && !strings.HasSuffix(account[counter].source, "repeat of "+node) {
-				f.tb.Errorf("%s has wrong data for link %d of counter %d", node, link, counter)
+			place := node + " tf " + row[3]
+			if hash != xxhash.Sum64(payloadOf(counter, link)) || slices.Contains(stored[place], link) {
+				f.tb.Errorf("%s has wrong data for link %d of counter %d", place, link, counter)
 			}
-			stored[counter] = append(stored[counter], link)
+			if !slices.Contains(strings.Split(account[counter].source, ", repeat of "), place) {
+				f.tb.Errorf("counter %d is %+v, but is also stored as %s", counter, account[counter], place)
+			}
+			stored[place] = append(stored[place], link)
 		}
-		for counter := uint32(1); counter <= n; counter++ {
-			e, blocks := account[counter], len(stored[counter])
-			switch last, first, _ := strings.Cut(e.source, ", repeat of "); {
-			case last == node && (e.status == "completed" && blocks < links || e.status == "damaged" && blocks == 0):
-				f.tb.Errorf("counter %d is %+v, but %s has %d of its blocks", counter, e, node, blocks)
-			case last != node && first != node && blocks > 0:
-				f.tb.Errorf("counter %d is %+v, but %s has stored it too", counter, e, node)
+		for counter, e := range account {
+			place, _, _ := strings.Cut(e.source, ", repeat of ")
+			if blocks := len(stored[place]); strings.HasPrefix(place, node+" ") && counter > 0 && (e.status == "completed" && blocks < links || e.status == "damaged" && blocks == 0) {
+				f.tb.Errorf("counter %d is %+v, but has %d blocks there", counter, e, blocks)
 			}
 		}
 	}

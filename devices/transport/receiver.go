@@ -97,7 +97,7 @@ func (r *receiverRun) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	for _, account := range progress.accounts {
 		if account.SkippedBy != "" {
 			skips.add(tf, &account)
-		} else if account.Node == "" {
+		} else if account.Place.Node == "" {
 			tf.BadInput(fmt.Errorf("the data for counter %d did not arrive: %s", account.Identity.Counter, strings.Join(account.Causes, "; ")))
 		}
 	}

@@ -80,8 +80,8 @@ type Addressed struct {
 type Account struct {
 	Key      Key
 	Identity port.Identity
-	// Node had it last. RepeatOf had it before, and may have stored it too.
-	Node, RepeatOf string
+	// Place is where it was last. RepeatOf is where it was before, and may be stored too.
+	Place, RepeatOf Place
 	// SkippedBy is the sender that was full, if it was not admitted.
 	SkippedBy string
 	// Cut says that the run was stopped before it, though some senders had got that far.
@@ -163,7 +163,8 @@ func (a *Assigner) Advance(now time.Time) Output {
 	a.dispatch(now)
 	sending := a.sending(now)
 	a.hurry(sending)
-	if a.stuck.read(len(a.ready) > 0 && a.assigned == 0 && (len(a.nodes) == 0 || !sending), now) > a.config.Patience {
+	goesOn := slices.ContainsFunc(a.senders, func(s *sender) bool { return s.state == active && !s.stopping })
+	if a.stuck.read(len(a.ready) > 0 && a.assigned == 0 && (len(a.nodes) == 0 || !goesOn), now) > a.config.Patience {
 		a.Abandon(fmt.Errorf("no node has taken a timeframe for %s", a.config.Patience))
 	}
 	a.done = !sending && len(a.gathering)+len(a.ready)+a.assigned == 0

@@ -1,6 +1,10 @@
 package assign
 
-import "github.com/driftline-dpl/driftline/internal/port"
+import (
+	"fmt"
+
+	"github.com/driftline-dpl/driftline/internal/port"
+)
 
 // Key places a piece in its sender's stream, in which keys rise. Pieces of one timeframe have the same key.
 type Key uint64
@@ -89,8 +93,22 @@ type Assignment struct {
 	Pieces   []Piece
 	// Damage says who is missing or disagrees.
 	Damage []string
-	// RepeatOf is the node that had it before, and may have stored it.
-	RepeatOf string
+	// RepeatOf is where it was before, and may be stored.
+	RepeatOf Place
+}
+
+// Place is a node, and the number that a timeframe has in the node's files. Its zero value is nowhere.
+type Place struct {
+	_      struct{} `cbor:",toarray"`
+	Node   string
+	Number uint64
+}
+
+func (p Place) String() string {
+	if p.Node == "" {
+		return "no node"
+	}
+	return fmt.Sprintf("%s tf %d", p.Node, p.Number)
 }
 
 // Piece is one sender's part of an assignment.

@@ -173,7 +173,7 @@ func (m *model) advance() error {
 	for _, order := range output.Orders {
 		m.wires[order.To].down = append(m.wires[order.To].down, order.Order)
 		if take := order.Take; take != nil {
-			if m.takes[take.Key]++; m.takes[take.Key] > 2 || (m.takes[take.Key] == 2) != (take.RepeatOf != "") {
+			if m.takes[take.Key]++; m.takes[take.Key] > 2 || (m.takes[take.Key] == 2) != (take.RepeatOf.Node != "") {
 				return fmt.Errorf("assignment %d of %d is %+v", m.takes[take.Key], take.Key, take)
 			}
 			if len(take.Pieces) < len(m.senders) && len(take.Damage) == 0 {
@@ -299,13 +299,13 @@ func (m *model) checkEnd() error {
 	for key := range m.offered {
 		account, found := m.accounts[key]
 		lost := account.Failed || account.SkippedBy != "" || account.Cut
-		senders, stored := m.stored[key][account.Node]
+		senders, stored := m.stored[key][account.Place.Node]
 		if !found || !lost && (!stored || len(senders) < len(m.senders) && len(account.Causes) == 0) ||
 			account.Failed && len(account.Causes) == 0 || m.calm && (lost || len(account.Causes) > 0) {
 			return fmt.Errorf("%d is stored by %v, and its account is %+v", key, m.stored[key], account)
 		}
 		for node := range m.stored[key] {
-			if node != account.Node && node != account.RepeatOf {
+			if node != account.Place.Node && node != account.RepeatOf.Node {
 				return fmt.Errorf("%s has a duplicate that %+v does not name", node, account)
 			}
 		}
@@ -330,7 +330,7 @@ func TestEveryTimeframeIsStoredOrListed(t *testing.T) {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
 		for key, account := range m.accounts {
-			kinds[fmt.Sprint(account.Failed, account.SkippedBy != "", account.RepeatOf != "", len(m.stored[key]))]++
+			kinds[fmt.Sprint(account.Failed, account.SkippedBy != "", account.RepeatOf.Node != "", len(m.stored[key]))]++
 		}
 	}
 	for _, kind := range []string{"false false false 1", "false false true 2", "true false true 0", "true false false 0", "false true false 0"} {

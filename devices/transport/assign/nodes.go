@@ -68,12 +68,12 @@ func (a *Assigner) judge(t *timeframe, n *node, verdict *Verdict) {
 	for _, cause := range verdict.Causes {
 		causes = append(causes, "on "+n.name+": "+cause)
 	}
-	if verdict.Failed && t.repeatOf == "" && a.builds() {
-		t.repeatOf, t.firstCauses = n.name, causes
+	if verdict.Failed && t.repeatOf.Node == "" && a.builds() {
+		t.repeatOf, t.firstCauses = t.place, causes
 		a.ready = slices.Insert(a.ready, 0, t)
 		return
 	}
-	a.settle(t, Account{Node: n.name, Failed: verdict.Failed, Causes: causes}, verdict.Lacked)
+	a.settle(t, Account{Place: t.place, Failed: verdict.Failed, Causes: causes}, verdict.Lacked)
 }
 
 // settle gives a timeframe its account and releases its pieces. Those that no node has stored are saved.
@@ -141,6 +141,7 @@ func (a *Assigner) assign(t *timeframe, n *node) {
 	}
 	a.assigned++
 	n.taken++
+	t.place = Place{Node: n.name, Number: n.taken}
 	n.room, n.has, t.hurried = -1, append(n.has, t), false
 	a.order(n.peer, Order{Take: take})
 }

@@ -85,7 +85,7 @@ func simulate(tb testing.TB, rate int, length time.Duration) (stored [2]int, ski
 			case account.Failed || len(account.Causes) > 0:
 				tb.Fatalf("%+v", account)
 			default:
-				stored[byPeer[Peer(account.Node)].fast]++
+				stored[byPeer[Peer(account.Place.Node)].fast]++
 			}
 		}
 	}

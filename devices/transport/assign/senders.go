@@ -53,10 +53,10 @@ type timeframe struct {
 	skippedBy string
 	// late has the senders that it stopped waiting for.
 	late []*sender
-	// repeatOf is the first node that had it, and firstCauses what went wrong there.
-	repeatOf    string
-	firstCauses []string
-	hurried     bool
+	// place is its latest assignment, repeatOf the one before, and firstCauses what went wrong there.
+	place, repeatOf Place
+	firstCauses     []string
+	hurried         bool
 }
 
 type piece struct {
