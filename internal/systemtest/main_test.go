@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/driftline-dpl/driftline/devices/arrowio"
+	"github.com/driftline-dpl/driftline/devices/transport"
 	"github.com/driftline-dpl/driftline/dpl/app"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/control"
@@ -26,7 +27,7 @@ var program string
 func TestMain(m *testing.M) {
 	if os.Getenv(programMark) != "" {
 		impersonateIfAsked()
-		app.Main(testModule, arrowio.Module)
+		app.Main(testModule, remoteModule, arrowio.Module, transport.Module(testModule))
 	}
 	var err error
 	if program, err = os.Executable(); err != nil {
