@@ -178,6 +178,11 @@ func TestOneSignalDrains(t *testing.T) {
 	for name, send := range map[string]func(*clitest.Job){
 		"Ctrl-C":  func(job *clitest.Job) { _ = unix.Kill(-job.Process.Pid, unix.SIGINT) },
 		"SIGTERM": func(job *clitest.Job) { _ = job.Process.Signal(unix.SIGTERM) },
+		"two at once, as from timeout": func(job *clitest.Job) {
+			for _, signal := range []unix.Signal{unix.SIGSTOP, unix.SIGINT, unix.SIGTERM, unix.SIGCONT} { // two of a kind might merge
+				_ = job.Process.Signal(signal)
+			}
+		},
 		"SIGTERM to each process, as from Slurm": func(job *clitest.Job) {
 			processes := proc.Descendants(job.Process.Pid)
 			_ = job.Process.Signal(unix.SIGTERM)
