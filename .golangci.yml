@@ -15,7 +15,14 @@ linters:
         - name: receiver-naming
         - name: unreachable-code
     errcheck:
-      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+        # These record the failure that they return.
+        - (*github.com/driftline-dpl/driftline/internal/supervisor.supervisor).fail
+        - (*github.com/driftline-dpl/driftline/internal/supervisor.supervisor).blame
+        - (*github.com/driftline-dpl/driftline/internal/supervisor.supervisor).failForLateness
     # Imports point down the table in docs/architecture.md, never up.
     depguard:
       rules:

@@ -52,7 +52,7 @@ func (s *supervisor) fail(failure *Failure) *Failure {
 // It returns the failure only if this is its first cause.
 func (s *supervisor) blame(p *process, predicate string) *Failure {
 	if p.dropped || s.report.Failure != nil {
-		return nil
+		return nil //nolint:nilerr // this is not the first cause
 	}
 	failure := &Failure{Message: p.slot.name + " " + predicate, Device: p.slot.name, culprit: p}
 	if doing := s.inHand(p); doing != "" {

@@ -215,13 +215,11 @@ func (s *supervisor) close() {
 	s.bus.Close()
 }
 
-// post has the supervisor's goroutine do some work, and reports whether it still takes any.
-func (s *supervisor) post(work func()) bool {
+// post has the supervisor's goroutine do some work, if it still takes any.
+func (s *supervisor) post(work func()) {
 	select {
 	case s.posted <- work:
-		return true
 	case <-s.over:
-		return false
 	}
 }
 

@@ -154,7 +154,7 @@ func request(method, url string, headers ...string) (int, string) {
 			r.Host = pair[1]
 		}
 	}
-	response := must(http.DefaultClient.Do(r))
+	response := must(http.DefaultClient.Do(r)) //nolint:bodyclose // on the next line
 	defer func() { _ = response.Body.Close() }()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }
