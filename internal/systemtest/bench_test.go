@@ -108,15 +108,15 @@ func cpuOf(pids []int) (total time.Duration) {
 	return total
 }
 
-// timeRun makes one run of a controlled job, and returns the time and the processor time that it took.
-func timeRun(job *clitest.Job) (wall, cpu time.Duration, status *supervisor.Status) {
+// timeRun makes one run of a controlled job, and returns the processor time that it took.
+func timeRun(job *clitest.Job) (cpu time.Duration, status *supervisor.Status) {
 	pids := pidsOf(job.Ctl(verb("status")))
-	began, before := time.Now(), cpuOf(pids)
+	before := cpuOf(pids)
 	job.Ctl(verb("start"))
 	for !job.Ctl(verb("status")).Drained {
 		time.Sleep(200 * time.Millisecond) // each look costs a little
 	}
-	return time.Since(began), cpuOf(pids) - before, job.Ctl(verb("stop"))
+	return cpuOf(pids) - before, job.Ctl(verb("stop"))
 }
 
 func microseconds(d time.Duration) float64 { return d.Seconds() * 1e6 }
@@ -136,11 +136,11 @@ func BenchmarkHop(b *testing.B) {
 				job = startObserved(b, program, args...)
 			}
 			job.AwaitState(supervisor.Ready)
-			_, _, status := timeRun(job) // gets the pool its pages
+			_, status := timeRun(job) // gets the pool its pages
 			var cpu time.Duration
 			latency := -status.Totals["median latency"]
 			for b.Loop() {
-				_, used, last := timeRun(job)
+				used, last := timeRun(job)
 				cpu, status = cpu+used, last
 			}
 			b.ReportMetric(microseconds(cpu)/float64(b.N*timeframes*hops), "cpu-us/hop")
@@ -183,8 +183,8 @@ func BenchmarkObservedClusters(b *testing.B) {
 	}
 	var ratios []float64
 	for b.Loop() {
-		_, less, _ := timeRun(plain)
-		_, more, _ := timeRun(observed)
+		less, _ := timeRun(plain)
+		more, _ := timeRun(observed)
 		ratios = append(ratios, more.Seconds()/less.Seconds())
 	}
 	slices.Sort(ratios)

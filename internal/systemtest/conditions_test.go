@@ -321,8 +321,8 @@ func BenchmarkUnchangedConditions(b *testing.B) {
 	with, without := startControlled(b, path, "--ccdb", server.URL, "--ccdb-recheck=1000h"), startControlled(b, path)
 	var extra []time.Duration
 	for b.Loop() {
-		_, more, _ := timeRun(with)
-		_, less, _ := timeRun(without)
+		more, _ := timeRun(with)
+		less, _ := timeRun(without)
 		extra = append(extra, more-less)
 	}
 	slices.Sort(extra)
