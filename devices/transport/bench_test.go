@@ -86,9 +86,10 @@ func BenchmarkChain(b *testing.B) {
 				var jobs []*clitest.Job
 				for node := hops; node >= 0; node-- {
 					from, to := receiverOf(fmt.Sprint("hop", node), "TST/RAWDATA", 1), senderOf(fmt.Sprint("hop", node+1), "TST/RAWDATA")
-					if node == 0 {
+					switch node {
+					case 0:
 						from = sourceOfParts(b, parts)
-					} else if node == hops {
+					case hops:
 						to = "name: clock"
 					}
 					jobs = append(jobs, f.start(fmt.Sprint("node", node), workflow(b, from, to)))

@@ -183,10 +183,11 @@ func TestNodesJoinLeaveAndMindTheirDisks(t *testing.T) {
 	sender := f.sender("a", rawFile(t, n), "1/1")
 	awaitAdmitted(first, 1)
 	first.Ctl(control.Request{Verb: "stop"})
-	equal(t, "timeframes", first.Wait(0).Timeframes.Completed+f.node("x2").Wait(0).Timeframes.Completed, n)
+	equal(t, "timeframes", first.Wait(0).Timeframes.Completed+f.start("x2", workflow(t, theReader, theDigester, theWriter), "tf-builder", "--set=tf-builder.min-free=1", "--set=tf-builder.node=x").Wait(0).Timeframes.Completed, n)
 	waitAll(0, sender, assigner)
 	equal(t, "timeframes on the full disk", full.Wait(0).Timeframes.Admitted, 0)
-	equal(t, "entries", len(f.audit(n, "x", "x2")), n)
+	equal(t, "entries", len(f.audit(n, "x")), n)
+	clitest.Contains(t, f.audit(n)[n].source, "x#2 tf ")
 }
 
 func TestControlledRunsDoNotMix(t *testing.T) {

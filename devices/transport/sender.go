@@ -75,6 +75,8 @@ type sending struct {
 	settling       sync.WaitGroup
 	// refused says that the destination takes no more.
 	refused atomic.Bool
+	// unsaved says that a piece could not be saved.
+	unsaved atomic.Bool
 	end     func()
 	// watching is done once the stop is being watched for.
 	watching sync.Once
@@ -135,9 +137,10 @@ func (s *sending) settle(p *piece, release assign.Release) {
 	p.readers.Wait()
 	if release.Save && s.save != nil {
 		if path, err := s.save(p); err != nil {
-			release.Causes = append([]string{"its piece could not be saved: " + err.Error()}, release.Causes...)
+			s.unsaved.Store(true)
+			release.Causes = append(release.Causes, "its piece could not be saved: "+err.Error())
 		} else {
-			release.Causes = append([]string{"its piece is saved as " + path}, release.Causes...)
+			release.Causes = append(release.Causes, "its piece is saved as "+path)
 		}
 	}
 	fate := dpl.Fate{Failed: release.Failed, Causes: release.Causes}
@@ -271,7 +274,7 @@ func (s *sending) Finish(_ context.Context, tf *dpl.Timeframe) error {
 
 // farewell is the error of a sender that has given up its pieces.
 func (s *sending) farewell() error {
-	if s.save == nil {
+	if s.save == nil || s.unsaved.Load() {
 		return s.whyOver()
 	}
 	return fmt.Errorf("%w; the pieces that were not confirmed are saved as failed-*.tf", s.whyOver())

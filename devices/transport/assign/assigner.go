@@ -40,6 +40,8 @@ type Assigner struct {
 	// senders has the named ones in their order, or else all that have joined.
 	senders []*sender
 	nodes   []*node
+	// namesakes counts the nodes that have joined under each name.
+	namesakes map[string]int
 	// The peers that have neither died nor been told Bye.
 	senderOf map[Peer]*sender
 	nodeOf   map[Peer]*node
@@ -106,7 +108,7 @@ func (w *stopwatch) read(running bool, now time.Time) time.Duration {
 
 // New returns the assigner of one run.
 func New(config Config) *Assigner {
-	a := &Assigner{config: config, senderOf: map[Peer]*sender{}, nodeOf: map[Peer]*node{}}
+	a := &Assigner{config: config, namesakes: map[string]int{}, senderOf: map[Peer]*sender{}, nodeOf: map[Peer]*node{}}
 	for i, name := range config.Senders {
 		a.senders = append(a.senders, &sender{Hello: Hello{Name: name}, index: i})
 	}

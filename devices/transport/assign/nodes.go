@@ -18,6 +18,10 @@ type node struct {
 }
 
 func (a *Assigner) addNode(peer Peer, name string) {
+	// A node that comes back numbers its timeframes anew.
+	if a.namesakes[name]++; a.namesakes[name] > 1 {
+		name = fmt.Sprintf("%s#%d", name, a.namesakes[name])
+	}
 	n := &node{peer: peer, name: name, room: -1}
 	a.nodes, a.nodeOf[peer] = append(a.nodes, n), n
 }
