@@ -11,6 +11,8 @@ import (
 // The watchdog warns after this part of its time, early enough for the stacks to be printed.
 const warningPart = 5
 
+const leastPriority = 19
+
 // watch looks for processes that owe an answer and make no progress.
 func (s *supervisor) watch(now time.Time) {
 	for _, slot := range s.slots {
@@ -23,6 +25,7 @@ func (s *supervisor) watch(now time.Time) {
 		case slot.device.Expendable && p.ordered == "":
 			// Progress does not extend the hold, which bounds how long buffers are kept.
 			if held := now.Sub(p.called); held > slot.device.Hold {
+				slot.placement.Nice = leastPriority // it may have been spinning, and may again
 				s.blame(p, fmt.Sprintf("did not answer within its hold of %s", slot.device.Hold))
 			}
 		case s.Watchdog == 0 || p.waitReason != "":

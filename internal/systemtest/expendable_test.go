@@ -59,9 +59,10 @@ func TestAMonitorCannotHoldUpTheRest(t *testing.T) {
 func TestAHungMonitorIsRestartedAfterItsHold(t *testing.T) {
 	t.Parallel()
 	job := start(t, chain(t, theMonitor), "source.delay=1ms", "monitor.fault=hang", "monitor.at=1", "monitor.hold=500ms")
-	job.Await("the monitor's return", func(s *supervisor.Status) bool {
+	job.Await("the monitor's return at nice level 19", func(s *supervisor.Status) bool {
 		monitor := processNamed(t, s, "monitor")
-		return monitor.Restarts > 0 && monitor.Processed > 0
+		priority, _ := unix.Getpriority(unix.PRIO_PROCESS, monitor.PID)
+		return monitor.Restarts > 0 && monitor.Processed > 0 && priority == 20-19
 	})
 	job.Ctl(verb("stop"))
 	clitest.Contains(t, job.Wait(0).Output, "monitor did not answer within its hold of 500ms (at timeframe 1")
