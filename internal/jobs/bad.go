@@ -13,7 +13,7 @@ import (
 // canRedoAFile tells a bad worker from a row of bad files, by trying an input that has been committed.
 func (w *worker) canRedoAFile(ctx context.Context) bool {
 	input := w.output.anyCommitted()
-	if input == "" {
+	if input == "" || w.warm.prepare(ctx) != nil {
 		return false
 	}
 	w.Log(fmt.Sprintf("%d files have failed in a row: trying whether %s still works", maxStreak, input))
@@ -27,12 +27,12 @@ func (w *worker) canRedoAFile(ctx context.Context) bool {
 }
 
 // markBad returns the error with which a bad worker stops.
-func (w *worker) markBad(ctx context.Context, cause error) error {
+func (w *worker) markBad(ctx context.Context, what string, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	first, _, _ := strings.Cut(cause.Error(), "\n")
-	reason := fmt.Errorf("it failed %d different files of job %s in a row, the last with: %s", maxStreak, w.job.ID, first)
+	reason := fmt.Errorf("%s in a row in job %s, the last with: %s", what, w.job.ID, first)
 	if w.queue.private {
 		return reason
 	}

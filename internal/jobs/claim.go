@@ -68,7 +68,7 @@ func (w *worker) fetch(ctx context.Context, wait time.Duration) (*claim, error) 
 	}
 	c := newClaim(task)
 	c.message, c.sequence, c.again = message, meta.Sequence.Stream, meta.NumDelivered > 1
-	if _, twice := w.held.LoadOrStore(c.sequence, message); twice { // after the server was away for longer than the lease
+	if _, twice := w.held.LoadOrStore(c.sequence, c); twice { // after the server was away for longer than the lease
 		return nil, nil
 	}
 	c.startReading(ctx, w.fetchRemote)

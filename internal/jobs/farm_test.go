@@ -70,6 +70,24 @@ func TestASlowTaskIsHandedOutOnce(t *testing.T) {
 	expect(t, "tries", len(s.journal()), 1)
 }
 
+func TestATaskOutlastsAnOutageOfTheQueue(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	restart := s.startKillableQueue()
+	s.write("in/0.words", "wait")
+	s.submit("--lease=4s").wait(0)
+	a := s.work("a")
+	s.awaitBegun(1)
+	b := s.work("hasty")
+	clitest.Until(t, "both workers", func() bool { return s.status().Living == 2 })
+	restart(5 * time.Second)
+	time.Sleep(3 * time.Second)
+	s.write("open", "")
+	a.wait(0)
+	b.wait(0)
+	expect(t, "tries", len(s.journal()), 1)
+}
+
 func TestAWorkerThatComesBackOverwritesNothing(t *testing.T) {
 	t.Parallel()
 	s := newFarm(t)
@@ -143,6 +161,7 @@ func TestABadWorkerIsMarked(t *testing.T) {
 	}
 	s.queue("jobs", "status").wait(0, "worker broken/", "this machine is broken")
 	s.queue("jobs", "retry").wait(0)
+	s.work("second", "--set=obeyer.wrapper=false").wait(1, "obeyer exited with status 1")
 	s.work("second", "--set=obeyer.suffix=x").wait(1, "obeyer.suffix was not given")
 	s.work("second").wait(0, "12 of 12 files completed")
 }

@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
@@ -95,25 +94,33 @@ func (w *worker) report(ctx context.Context) error {
 // beatsPerLease lets a few beats go missing. The period is a second at most, which keeps the status fresh.
 const beatsPerLease = 5
 
-// beat keeps the worker's tasks from being handed out again, and notices what has become of the job.
-// What it fails to say or hear, it tries again with the next beat.
-func (w *worker) beat(ctx context.Context) {
-	for {
-		w.held.Range(func(_, message any) bool {
-			_ = message.(jetstream.Msg).InProgress()
-			return true
-		})
-		switch latest, err := w.queue.refresh(ctx, w.job); {
-		case errors.Is(err, ErrCancelled):
-			w.end(err)
-		case err == nil:
-			_ = w.report(ctx)
-			if !latest.Submitted.Equal(w.job.Submitted) { // perhaps with other threads or replicas
-				w.drain()
-			}
-		}
-		if pause(ctx, min(time.Second, w.job.Lease/beatsPerLease)) != nil {
-			return
+// beat repeats something until the context ends. What fails is tried again with the next beat.
+func (w *worker) beat(ctx context.Context, do func(context.Context)) {
+	for do(ctx); pause(ctx, min(time.Second, w.job.Lease/beatsPerLease)) == nil; {
+		do(ctx)
+	}
+}
+
+// renew keeps the worker's tasks from being handed out again. It also dates their attempts,
+// which keeps them when the queue has been away for longer than the lease.
+func (w *worker) renew(context.Context) {
+	w.held.Range(func(_, held any) bool {
+		c := held.(*claim)
+		_ = os.Chtimes(w.attemptDir(c), time.Time{}, time.Now())
+		_ = c.message.InProgress()
+		return true
+	})
+}
+
+// checkIn reports, and notices what has become of the job.
+func (w *worker) checkIn(ctx context.Context) {
+	switch latest, err := w.queue.refresh(ctx, w.job); {
+	case errors.Is(err, ErrCancelled):
+		w.end(err)
+	case err == nil:
+		_ = w.report(ctx)
+		if !latest.Submitted.Equal(w.job.Submitted) { // perhaps with other threads or replicas
+			w.drain()
 		}
 	}
 }

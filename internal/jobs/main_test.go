@@ -86,6 +86,20 @@ func newFarm(tb testing.TB) *site {
 	return s
 }
 
+// startKillableQueue returns a function that kills the server, and starts it again after a while.
+func (s *site) startKillableQueue() (restart func(after time.Duration)) {
+	server := s.start("nats")
+	server.await("\n")
+	url := strings.TrimSpace(server.output())
+	s.nats = []string{"--nats=" + url}
+	return func(after time.Duration) {
+		server.kill()
+		time.Sleep(after)
+		server = s.start("nats", "--port="+url[strings.LastIndex(url, ":")+1:])
+		server.await("\n")
+	}
+}
+
 func (s *site) check(err error) {
 	s.Helper()
 	if err != nil {

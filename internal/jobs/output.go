@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/driftline-dpl/driftline/outfile"
 )
@@ -36,11 +37,18 @@ func (o output) attempt(task Task, worker string) string {
 	return o.state("work", fmt.Sprint(task.Number, ".", worker))
 }
 
+// errTended says that an attempt has a living worker.
+var errTended = errors.New("another worker is still at it")
+
 // takeOver removes the attempts at a task, and returns the workers that made them.
-func (o output) takeOver(task Task) (workers []string, err error) {
+// It leaves one that has been touched within the given time.
+func (o output) takeOver(task Task, silence time.Duration) (workers []string, err error) {
 	entries, err := os.ReadDir(o.state("work"))
 	for _, entry := range entries {
 		if worker, found := strings.CutPrefix(entry.Name(), strconv.Itoa(task.Number)+"."); found {
+			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()).Abs() < silence {
+				return workers, errTended
+			}
 			existed, removeErr := discard(o.state("work", entry.Name()))
 			if err = cmp.Or(err, removeErr); existed {
 				workers = append(workers, worker)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
@@ -57,7 +58,10 @@ func TestOnlyTheFirstAttemptIsCommitted(t *testing.T) {
 		return dir
 	}
 	givenUp, neighbour := attempt(task, "a"), attempt(Task{Number: 11}, "a")
-	if workers, err := o.takeOver(task); err != nil || !slices.Equal(workers, []string{"a"}) {
+	if _, err := o.takeOver(task, time.Hour); !errors.Is(err, errTended) {
+		t.Errorf("a fresh attempt: %v", err)
+	}
+	if workers, err := o.takeOver(task, 0); err != nil || !slices.Equal(workers, []string{"a"}) {
 		t.Fatalf("took over from %v: %v", workers, err)
 	}
 	if err := o.commit(givenUp, task); !errors.Is(err, fs.ErrNotExist) {

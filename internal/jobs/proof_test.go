@@ -107,11 +107,7 @@ func TestChaos(t *testing.T) {
 	job := []string{"tpc-async", "--input=ctf", "--gpu=off"}
 	s.start(slices.Concat([]string{"jobs", "run", "--output=calm"}, job)...).wait(3, "1 damaged")
 
-	server := s.start("nats")
-	server.await("\n")
-	url := strings.TrimSpace(server.output())
-	s.nats = []string{"--nats=" + url}
-	resize := s.mountDisk("out")
+	restart, resize := s.startKillableQueue(), s.mountDisk("out")
 	s.queue(slices.Concat([]string{"jobs", "submit", "--output=out", "--lease=2s"}, job)...).wait(0)
 
 	// A worker that stops is replaced by one on a new node, as its own may be marked bad.
@@ -125,9 +121,9 @@ func TestChaos(t *testing.T) {
 		}
 	}
 	// Each blow waits for some progress, so that a slow machine gets no more of them than a fast one.
-	for round := 0; len(s.folders("out")) < *proofFiles-4; round++ {
-		before := len(s.folders("out"))
-		clitest.Until(t, "a commit", func() bool { replace(); return len(s.folders("out")) > before })
+	left := func() int { replace(); return s.status().Left }
+	for round, before := 0, left(); before > 2; round, before = round+1, left() {
+		clitest.Until(t, "the end of a task", func() bool { return left() < before })
 		time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
 		switch victim := workers[random.IntN(len(workers))]; {
 		case round == 3:
@@ -149,14 +145,11 @@ func TestChaos(t *testing.T) {
 			}
 		default:
 			kills["NATS server"]++
-			server.kill()
-			time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
-			server = s.start("nats", "--port="+url[strings.LastIndex(url, ":")+1:])
-			server.await("\n")
+			restart(time.Duration(random.IntN(500)) * time.Millisecond)
 		}
 	}
 	finish := func() {
-		clitest.Until(t, "the job's end", func() bool { replace(); return s.status().Left == 0 })
+		clitest.Until(t, "the job's end", func() bool { return left() == 0 })
 		for _, worker := range workers {
 			clitest.Until(t, "a worker's end", worker.hasEnded)
 		}

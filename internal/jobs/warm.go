@@ -64,7 +64,7 @@ func (w *warm) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if ended, ok := errors.AsType[child.Ended](err); ok && ended.Report.ExitStatus == supervisor.ExitRefused {
-		return unfit{fmt.Errorf("%w: %w", ErrRefused, err)}
+		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	return w.orEnd(ctx, err)
 }

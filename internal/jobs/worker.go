@@ -24,7 +24,7 @@ type worker struct {
 	// name is NODE/SUFFIX.
 	name string
 	warm warm
-	// held maps the sequence of each task that it holds to its message.
+	// held maps the sequence of each task that it holds to its claim.
 	held sync.Map
 	// late is a request for a task that was not waited for.
 	late jetstream.MessageBatch
@@ -49,7 +49,8 @@ const idleWait = time.Second
 func (w *worker) serve(ctx context.Context) (err error) {
 	beating, stopBeating := context.WithCancel(ctx)
 	var heart sync.WaitGroup
-	heart.Go(func() { w.beat(beating) })
+	heart.Go(func() { w.beat(beating, w.renew) })
+	heart.Go(func() { w.beat(beating, w.checkIn) })
 	for err == nil {
 		var c *claim
 		if c, err = w.next(ctx); c == nil {
@@ -99,6 +100,10 @@ func (w *worker) next(ctx context.Context) (c *claim, err error) {
 
 // take sees a task through the workflow, unless that is not for this worker to do. An error stops the worker.
 func (w *worker) take(ctx context.Context, c *claim) error {
+	if err := w.warmUp(ctx); err != nil {
+		w.handBack(c, 0)
+		return err
+	}
 	if mine, err := w.admit(ctx, c); err != nil {
 		w.handBack(c, 0)
 		return err
@@ -119,10 +124,26 @@ func (w *worker) take(ctx context.Context, c *claim) error {
 	return stop
 }
 
+// warmUp readies the workflow. What goes wrong over that is no file's fault.
+func (w *worker) warmUp(ctx context.Context) error {
+	for tries := 1; ; tries++ {
+		err := w.warm.prepare(ctx)
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrRefused) {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		if w.Log("the workflow did not start: " + err.Error()); tries == maxStreak {
+			return w.markBad(ctx, fmt.Sprintf("it failed to start %d times", tries), err)
+		}
+	}
+}
+
 // admit reports whether the worker is to attempt a task. If not, it has been dealt with, or there is an error.
 func (w *worker) admit(ctx context.Context, c *claim) (bool, error) {
-	unfinished, err := w.output.takeOver(c.Task)
-	if err != nil {
+	unfinished, err := w.output.takeOver(c.Task, w.job.Lease/2)
+	if errors.Is(err, errTended) {
+		w.handBack(c, w.job.Lease/2)
+		return false, nil
+	} else if err != nil {
 		return false, fmt.Errorf("the job's output folder is gone or out of reach: %w", err)
 	}
 	if manifest, err := ReadManifest(w.output.folder(c.Folder)); err == nil {
@@ -160,9 +181,6 @@ func (w *worker) attempt(ctx context.Context, c *claim) (*supervisor.Report, err
 	if err := os.Mkdir(w.attemptDir(c), 0o777); err != nil {
 		return nil, unfit{err}
 	}
-	if err := w.warm.prepare(ctx); err != nil {
-		return nil, err
-	}
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	reading.Go(func() {
@@ -186,8 +204,6 @@ func (w *worker) attempt(ctx context.Context, c *claim) (*supervisor.Report, err
 
 // unfit is the error of a worker that can do none of the job's tasks. It counts against no file.
 type unfit struct{ error }
-
-func (u unfit) Unwrap() error { return u.error }
 
 // commit runs beside the next attempt.
 func (w *worker) commit(ctx context.Context, c *claim, report *supervisor.Report) error {
@@ -272,5 +288,5 @@ func (w *worker) fail(ctx context.Context, c *claim, cause error) error {
 	if w.streak = nil; w.canRedoAFile(ctx) {
 		return nil
 	}
-	return w.markBad(ctx, cause)
+	return w.markBad(ctx, fmt.Sprintf("it failed %d different files", maxStreak), cause)
 }
