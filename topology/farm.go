@@ -54,7 +54,7 @@ type Flag struct {
 // Limits of a farm. Names are short, since files are named after farm and group together.
 const (
 	maxGroups = 64
-	maxNodes  = 4096
+	maxNodes  = 2048
 	maxGPUs   = 64
 )
 

@@ -84,7 +84,7 @@ var wrongFarms = map[string]string{
 	"groups: [{name: a, workflow: x, minimum: 2}]":                               "a minimum of 2, but a count of only 1",
 	"groups: [{name: a, workflow: x, gpus: 2, numa: {0: 0}}]":                    "has 2 GPUs, but numa places 1",
 	"groups: [{name: a, workflow: x}, {name: a, workflow: x}]":                   "already a group a",
-	"groups: [{name: a, workflow: x, count: 4096}, {name: b, workflow: x}]":      "more nodes than the limit",
+	"groups: [{name: a, workflow: x, count: 2048}, {name: b, workflow: x}]":      "more nodes than the limit",
 	`groups: [{name: readout, workflow: x, flags: {senders: "{nodes:readot}"}}]`: "did you mean readout?",
 }
 

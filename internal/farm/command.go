@@ -3,6 +3,7 @@ package farm
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -172,6 +173,9 @@ func SetProperties(properties map[string]string) Command {
 		maps.Copy(r.Properties, properties)
 		if err := control.CheckProperties(r.Properties); err != nil {
 			return Refusal{err}
+		}
+		if encoded, _ := json.Marshal(r.Properties); len(encoded) > maxPropertyJSON { // strings always encode
+			return refuse("the properties have %d bytes as JSON; the limit is %d", len(encoded), maxPropertyJSON)
 		}
 		return r.CheckUp()
 	}

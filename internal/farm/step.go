@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/nodes"
 )
 
@@ -26,8 +27,10 @@ const DefaultTimeout = 2 * time.Minute
 // Limits that keep the record within one NATS message.
 const (
 	maxCauseRunes = 600
-	maxLosses     = 400
-	maxPastRuns   = 1000
+	maxLosses     = 100
+	// maxPropertyJSON is for properties in which most characters need escapes.
+	maxPropertyJSON = control.MaxPropertyBytes * 3 / 2
+	maxPastRuns     = 1000
 )
 
 // Step makes all the decisions that are due.

@@ -322,6 +322,7 @@ func TestRefusedCommands(t *testing.T) {
 	refused("still stopping", Reset)
 	m.settle()
 	refused("the limit is", Start(8, map[string]string{"big": strings.Repeat("x", 1<<20)}))
+	refused("as JSON", SetProperties(map[string]string{"odd": strings.Repeat("\x01", 200<<10)}))
 	m.must(TakeDown)
 	m.settle()
 	refused("is not up", Stop)

@@ -122,6 +122,23 @@ func TestARunOutlivesANodeTheControllerAndAServer(t *testing.T) {
 	controller.Wait(0)
 }
 
+func TestASilentNodeComesBack(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, natstest.Start(t).Options, "count: 1, minimum: 0")
+	agent := r.agents("epn1")["epn1"]
+	controller := r.Start("farm", "up", "test.yaml")
+	r.Until("the node", func(s *farm.Status) bool { return s.State == farm.Ready && s.Groups[2].Nodes == 1 })
+	r.start()
+	r.process("epn1")
+	agent.Signal(syscall.SIGSTOP)
+	controller.AwaitOutput("node epn1 was lost")
+	agent.Signal(syscall.SIGCONT)
+	r.Until("its return", func(s *farm.Status) bool { return nodeOf(s, "epn1").State == farm.Running })
+	r.process("epn1")
+	r.stop(3)
+	r.audit(1)
+}
+
 func TestANodeMovesBothWaysDuringARunAndAJob(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, natstest.Start(t).Options, "count: 3, minimum: 1")
