@@ -77,6 +77,8 @@ type farmChoice struct {
 	JSON bool   `help:"Print the farm's status as JSON."`
 }
 
+var errNoFarm = errors.New("no farm is up: bring one up with farm up FILE")
+
 // choose returns the farm that the user named, or else the only one that is up, or the only one.
 func (c *farmChoice) choose(s *site) (*farm.Farm, error) {
 	records, err := farm.Records(s.ctx, s.register)
@@ -93,13 +95,13 @@ func (c *farmChoice) choose(s *site) (*farm.Farm, error) {
 	case slices.Contains(all, c.Farm):
 		return s.farm(c.Farm), nil
 	case c.Farm != "":
-		err = fmt.Errorf("there is no farm %.80q%s", c.Farm, suggest.Hint(c.Farm, all))
+		err = fmt.Errorf("farm %.80q is %w, and never was%s", c.Farm, farm.ErrNotUp, suggest.Hint(c.Farm, all))
 	case len(up) == 1:
 		return s.farm(up[0]), nil
 	case len(all) == 1:
 		return s.farm(all[0]), nil
 	case len(up) == 0:
-		err = errors.New("no farm is up: bring one up with farm up FILE")
+		err = errNoFarm
 	default:
 		err = fmt.Errorf("several farms are up: give --farm with one of %s", strings.Join(slices.Sorted(slices.Values(up)), ", "))
 	}
@@ -178,12 +180,20 @@ func (c *farmStartCommand) Run(parent *farmCommand) error {
 	if err != nil {
 		return WithStatus(StatusUsage, err)
 	}
-	return c.command(parent, printState, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
-		ctx, cancel := c.bound(ctx)
-		defer cancel()
-		return f.Do(ctx, c.Timeout, farm.Start(c.Number, properties))
-	})
+	for began := time.Now(); ; time.Sleep(upLag / 25) {
+		err := c.command(parent, printState, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
+			ctx, cancel := c.bound(ctx)
+			defer cancel()
+			return f.Do(ctx, c.Timeout, farm.Start(c.Number, properties))
+		})
+		if !errors.Is(err, errNoFarm) && !errors.Is(err, farm.ErrNotUp) || time.Since(began) > upLag {
+			return err
+		}
+	}
 }
+
+// upLag is how long a start waits for a farm up that a script has just put in the background.
+const upLag = 5 * time.Second
 
 type farmStopCommand struct {
 	farmChoice

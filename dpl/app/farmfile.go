@@ -14,6 +14,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
+	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/slurm"
 	"github.com/driftline-dpl/driftline/topology"
 )
@@ -100,11 +101,23 @@ func (f *farmFile) launcher(logDir string) *farm.Launcher {
 func (f *farmFile) blueprint(how launchFlags) farm.Blueprint {
 	blueprint := farm.Blueprint{File: f.Farm, Version: Version(), Digest: f.digest}
 	if how.Local {
-		blueprint.Launch = f.launcher(how.Logs).Local
+		blueprint.Launch, blueprint.Memory = f.launcher(how.Logs).Local, f.localShare()
 	} else if how.Slurm {
 		blueprint.Launch = f.launcher(how.Logs).Slurm
 	}
 	return blueprint
+}
+
+// localShare divides the pool that one workflow would get on this machine among the nodes that are given no memory.
+func (f *farmFile) localShare() int64 {
+	whole, _ := pool.Choose(0, 0) // a node would report the same error
+	left, sharers := whole.Memory, int64(0)
+	for _, group := range f.Groups {
+		if left -= int64(group.Count) * group.Memory; group.Memory == 0 {
+			sharers += int64(group.Count)
+		}
+	}
+	return max(1<<20, max(left, whole.Memory/8)/max(1, sharers)&^(1<<20-1))
 }
 
 type exportCommand struct {

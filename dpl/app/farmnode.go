@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -41,6 +42,8 @@ func (c *nodeListCommand) Run(parent *farmCommand) error {
 			mark, activity := "good", node.Presence.Activity
 			if node.Seen.IsZero() {
 				activity = "has had no agent"
+			} else if node.Presence.Left {
+				activity = "exited " + humanize.Time(node.Seen)
 			} else if !node.Here() {
 				activity = "was last heard of " + humanize.Time(node.Seen)
 			}
@@ -112,6 +115,9 @@ type markBadCommand struct {
 }
 
 func (c *markBadCommand) Run(parent *farmCommand) error {
+	if strings.TrimSpace(c.Reason) == "" {
+		return WithStatus(StatusUsage, errors.New("--reason is empty"))
+	}
 	return c.apply(parent, false, func(ctx context.Context, register *nodes.Register, served *farm.Farm) (string, error) {
 		if err := register.MarkBad(ctx, c.Node, c.Reason); err != nil || served == nil {
 			return "", err

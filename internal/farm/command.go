@@ -1,6 +1,7 @@
 package farm
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -73,26 +74,31 @@ type Blueprint struct {
 	File               *topology.Farm
 	Version, Digest    string
 	Partition, Session string
+	// Memory, unless 0, is for the nodes of groups that give none.
+	Memory int64
 	// Launch starts the agents, unless they are there by other means.
 	Launch func(context.Context, *Farm, *Record) error
 }
 
-// ErrUp is the refusal to bring up a farm that is up.
-var ErrUp = errors.New("it is already up")
+// The causes of refusals that callers tell apart.
+var (
+	ErrUp    = errors.New("already up")
+	ErrNotUp = errors.New("not up")
+)
 
 // BringUp makes a new farm, whose nodes go to IDLE or READY.
 func BringUp(from Blueprint, goal State) Command {
 	id := strings.ToLower(rand.Text()[:6])
 	return func(r *Record, timeout time.Duration, now time.Time) error {
 		if r.Up() {
-			return refuse("farm %s: %w", r.Name, ErrUp)
+			return refuse("farm %s is %w", r.Name, ErrUp)
 		}
 		*r = Record{
 			Name: r.Name, ID: id, Version: from.Version, Digest: from.Digest, Partition: from.Partition, Session: from.Session,
 			Commands: r.Commands, PastRuns: r.PastRuns, Members: map[string]Member{},
 		}
 		for _, g := range from.File.Groups {
-			r.Groups = append(r.Groups, Group{Name: g.Name, Count: g.Count, Minimum: g.Minimum, Join: g.Join, Memory: g.Memory})
+			r.Groups = append(r.Groups, Group{Name: g.Name, Count: g.Count, Minimum: g.Minimum, Join: g.Join, Memory: cmp.Or(g.Memory, from.Memory)})
 		}
 		r.aim(goal, timeout, now)
 		return nil
@@ -102,7 +108,7 @@ func BringUp(from Blueprint, goal State) Command {
 // CheckUp refuses a farm that is down or going down.
 func (r *Record) CheckUp() error {
 	if r.ID == "" || r.Goal == Down {
-		return refuse("farm %s is not up", r.Name)
+		return refuse("farm %s is %w", r.Name, ErrNotUp)
 	}
 	return nil
 }

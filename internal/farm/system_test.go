@@ -23,6 +23,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/ledger"
 	"github.com/driftline-dpl/driftline/internal/natsconn/natstest"
 	"github.com/driftline-dpl/driftline/internal/nodes"
+	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 	"github.com/driftline-dpl/driftline/internal/slurm/slurmtest"
 	"github.com/driftline-dpl/driftline/outfile"
@@ -35,6 +36,9 @@ func TestLifeOfALocalFarm(t *testing.T) {
 	controller := r.Start("farm", "up", "test.yaml", "--local", "--listen=:0")
 	status := r.UntilState(farm.Ready)
 	clitest.Contains(t, r.Run(0, "farm", "status"), "farm test: READY", "test-processing-1", "64 MiB", status.Version)
+	if shared := nodeOf(status, "test-readout-0").MemoryBytes; 3*shared > pool.Available() {
+		t.Errorf("three nodes of one machine have %s each", pool.Text(shared))
+	}
 
 	r.Run(0, "farm", "set", "--memory=32MiB", "--group=processing")
 	clitest.Contains(t, r.Run(1, "farm", "set", "--memory=900TB"), "the memory stays as it was", "this machine or control group has only")
