@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/farm"
@@ -49,9 +47,7 @@ func (c *farmCommand) visit(name string, command func(*site) error) error {
 	if err := c.NATS.Check(); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
+	ctx := untilSignal()
 	conn, err := c.NATS.Connect("driftline farm " + name)
 	if err != nil {
 		return err

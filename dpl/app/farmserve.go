@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/console"
 	"github.com/driftline-dpl/driftline/internal/farm"
@@ -25,11 +23,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/odc"
 )
 
-// farmLog returns the log of a command that stays. Its work goes on if no one reads that any more.
-func farmLog() *slog.Logger {
-	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	return slog.New(timedLines{os.Stderr})
-}
+// farmLog returns the log of a command that stays.
+func farmLog() *slog.Logger { return slog.New(timedLines{os.Stderr}) }
 
 // timedLines prints messages, which have no attributes, after the time of day.
 type timedLines struct{ out io.Writer }

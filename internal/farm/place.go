@@ -67,7 +67,7 @@ func (a *Agent) fill(local *Local, farmID string, member Member) {
 	end := &End{Cause: n.offline(), Orderly: true}
 	if ended, exited := errors.AsType[child.Ended](err); exited && ended.Report.Failure != nil {
 		end = &End{Cause: ended.Report.Failure.Message}
-	} else if err != nil && !(exited && n.quitting != "") { // a batch system signals workflow and agent alike
+	} else if err != nil && (!exited || n.quitting == "") { // a batch system signals workflow and agent alike
 		end = &End{Cause: err.Error()}
 	}
 	a.note(func(r *Report) { r.End, r.Workflow, r.Activity = end, p.look, "has left "+p.name })

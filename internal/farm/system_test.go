@@ -55,7 +55,10 @@ func TestLifeOfALocalFarm(t *testing.T) {
 	}
 	clitest.Contains(t, r.Run(2, "farm", "start", "--run=41"), "has had a run 41")
 
-	page := must(http.Get(controller.AwaitOutput("console: ")))
+	page, err := http.Get(controller.AwaitOutput("console: "))
+	if err != nil {
+		t.Fatal(err)
+	}
 	clitest.Contains(t, string(must(io.ReadAll(page.Body))), "test-processing-1", "32 MiB")
 	_ = page.Body.Close()
 
