@@ -218,7 +218,8 @@ func (t *fullSystemTest) locate(accountDir string, status *farm.Status) error {
 			return err
 		}
 		for _, row := range rows {
-			at := slices.IndexFunc(account, func(entry ledger.Row) bool { return entry.Counter == row.Counter && entry.Source == node.Place })
+			source := fmt.Sprintf("%s tf %d", node.Place, row.Number)
+			at := slices.IndexFunc(account, func(entry ledger.Row) bool { return entry.Counter == row.Counter && entry.Source == source })
 			if _, twice := t.onFarm[at+1]; at < 0 || twice {
 				return fmt.Errorf("%s has stored the counter %d, which the account in %s does not say", node.Name, row.Counter, accountDir)
 			}

@@ -54,7 +54,7 @@ func (a *Agent) fill(local *Local, farmID string, member Member) {
 	leaving, abandon := context.WithCancel(context.Background())
 	defer abandon()
 	defer context.AfterFunc(held, func() { time.AfterFunc(droppedGrace, abandon) })()
-	if errors.Is(err, errMute) {
+	if errors.Is(err, errMute) || errors.Is(err, errLate) {
 		abandon()
 	}
 	if p.workflow != nil {
@@ -82,7 +82,11 @@ func (p *place) order(n news) (order Order, held bool) {
 	return n.Order(m), true
 }
 
-var errMute = fmt.Errorf("its workflow has not answered for %s", muteTime)
+// After these errors a workflow is killed, not drained.
+var (
+	errMute = fmt.Errorf("its workflow has not answered for %s", muteTime)
+	errLate = errors.New("its workflow did not stop in time")
+)
 
 const muteTime = time.Minute
 
@@ -124,8 +128,7 @@ var errOvertaken = errors.New("the order has changed")
 
 func (p *place) carryOut(held context.Context, n news, order Order) error {
 	if p.look.State == Running && (order.State != Running || order.Epoch != p.look.Epoch) {
-		p.say("is stopping")
-		if err := p.ask(held, control.Request{Verb: "stop", Timeout: n.Run.Grace}); err != nil {
+		if err := p.stop(held, n.Run); err != nil {
 			return err
 		}
 	}
@@ -145,6 +148,20 @@ func (p *place) carryOut(held context.Context, n news, order Order) error {
 	p.say("is starting")
 	p.before, p.look.Epoch, p.look.Counts = p.before.plus(1, p.look.Counts), order.Epoch, Counts{}
 	return p.ask(held, control.Request{Verb: "start", Run: n.Run.Number, Properties: n.Properties})
+}
+
+// stop drains the run within its grace, which a later command may cut short.
+func (p *place) stop(held context.Context, run Run) error {
+	p.say("is stopping")
+	ctx, giveUp := context.WithCancelCause(held)
+	defer giveUp(nil)
+	hurried, cancel := p.until(ctx, func(n news) bool { return n.Run.Stopped == run.Stopped && n.Run.Grace < run.Grace })
+	defer cancel()
+	defer context.AfterFunc(hurried, func() {
+		n, _ := p.latest()
+		time.AfterFunc(n.Run.Grace, func() { giveUp(errLate) })
+	})()
+	return p.ask(ctx, control.Request{Verb: "stop", Timeout: run.Grace})
 }
 
 func (p *place) configure(held context.Context, memory int64) error {

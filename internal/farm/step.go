@@ -112,7 +112,7 @@ func (r *Record) aim(goal State, timeout time.Duration, now time.Time) {
 	if !r.runIsOn() {
 		r.prepare(now)
 	} else if due := r.stopDue(now); r.Phase == Stopping && due.Before(r.Due) {
-		r.Due = due
+		r.stopBy(due, now)
 	}
 }
 
@@ -145,8 +145,11 @@ func (r *Record) beginRun(seen Sightings, now time.Time) {
 
 func (r *Record) stopNextGroup(now time.Time) {
 	r.Run.Stopped++
-	r.Due = r.stopDue(now)
-	r.Run.Grace = r.Due.Sub(now) * 4 / 5 // the rest is for ending a workflow that is late
+	r.stopBy(r.stopDue(now), now)
+}
+
+func (r *Record) stopBy(due, now time.Time) {
+	r.Due, r.Run.Grace = due, due.Sub(now)*4/5 // the rest is for ending a workflow that is late
 }
 
 // stopDue gives the first group most of the time, since its drain is that of all. Each later one

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/driftline-dpl/driftline/internal/clitest"
+	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/ledger"
 	"github.com/driftline-dpl/driftline/internal/natsconn/natstest"
@@ -26,6 +27,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 	"github.com/driftline-dpl/driftline/internal/slurm/slurmtest"
+	"github.com/driftline-dpl/driftline/internal/supervisor"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -225,6 +227,26 @@ func TestAStopWithAFrozenNodeEndsInTimeWithFilesClosed(t *testing.T) {
 	r.endInput()
 	clitest.Contains(t, r.Run(1, "farm", "stop", "--timeout=10s"), "too few nodes", "epn2 ")
 	r.audit(1)
+}
+
+func TestASecondStopHurriesTheFirst(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, natstest.Start(t).Options, "count: 1")
+	r.agents("epn1")
+	r.Start("farm", "up", "test.yaml")
+	r.UntilState(farm.Ready)
+	r.start()
+	r.process("epn1")
+	r.signalDevices("flp0", syscall.SIGSTOP)
+	r.endInput()
+	patient := r.Start("farm", "stop", "--timeout=1h")
+	r.Until("the drain", func(s *farm.Status) bool { return strings.Contains(nodeOf(s, "flp0").Activity, "is stopping") })
+	session := nodeOf(must(r.Look(t.Context())).Status(), "flp0").Session
+	clitest.Contains(t, r.Run(1, "farm", "stop", "--timeout=20s"), "its workflow did not stop in time")
+	if _, err := control.Ask[supervisor.Status](session, &control.Request{Verb: "status"}); err == nil {
+		t.Error("the workflow has outlived the stop")
+	}
+	patient.Wait(1)
 }
 
 func TestExport(t *testing.T) {
