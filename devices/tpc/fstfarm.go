@@ -219,12 +219,13 @@ func (t *fullSystemTest) locate(accountDir string, status *farm.Status) error {
 		}
 		for _, row := range rows {
 			source := fmt.Sprintf("%s tf %d", node.Place, row.Number)
-			at := slices.IndexFunc(account, func(entry ledger.Row) bool { return entry.Counter == row.Counter && entry.Source == source })
-			if _, twice := t.onFarm[at+1]; at < 0 || twice {
+			named := slices.ContainsFunc(account, func(entry ledger.Row) bool { return entry.Counter == row.Counter && entry.Source == source })
+			number := int(row.Counter-t.config.Identity(1).Counter) + 1
+			if _, twice := t.onFarm[number]; !named || twice {
 				return fmt.Errorf("%s has stored the counter %d, which the account in %s does not say", node.Name, row.Counter, accountDir)
 			}
-			t.onFarm[at+1] = storedAt{"clusters-" + pattern + "*.arrow", row.Number}
-			fmt.Printf("%s built and stored timeframe %d.\n", node.Name, at+1)
+			t.onFarm[number] = storedAt{"clusters-" + pattern + "*.arrow", row.Number}
+			fmt.Printf("%s built and stored timeframe %d.\n", node.Name, number)
 		}
 	}
 	if len(t.onFarm) != fstTimeframes || len(account) != fstTimeframes {
