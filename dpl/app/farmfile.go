@@ -62,6 +62,23 @@ func (f *farmFile) runArgs(group *topology.Group, index int) ([]string, error) {
 	return f.RunArgs(group, index, f.natsArgs, f.program.catalog())
 }
 
+// checkUnchanged keeps a node from running another program or workflow than its agent has vouched for.
+// Both are read anew whenever a workflow starts.
+func (f *farmFile) checkUnchanged() error {
+	running, runningErr := os.Stat("/proc/self/exe")
+	installed, installedErr := os.Stat(f.self)
+	digest, err := f.Digest(f.program.catalog())
+	switch err := errors.Join(runningErr, installedErr, err); {
+	case err != nil:
+		return err
+	case !os.SameFile(running, installed):
+		return fmt.Errorf("the program %s has been replaced since its agent started: restart the agent", f.self)
+	case digest != f.digest:
+		return errors.New("its workflow files have changed since the farm came up")
+	}
+	return nil
+}
+
 // outline returns the devices of the node in that place.
 func (f *farmFile) outline(group *topology.Group, index int) ([]topology.Device, error) {
 	args, err := f.runArgs(group, index)

@@ -198,7 +198,13 @@ func (c *agentCommand) Run(p *program, parent *farmCommand) error {
 			return nil, err
 		}
 		return &farm.Local{
-			Digest: file.digest, Dir: file.Dir, RunArgs: func(index int) ([]string, error) { return file.runArgs(group, index) },
+			Digest: file.digest, Dir: file.Dir,
+			RunArgs: func(index int) ([]string, error) {
+				if err := file.checkUnchanged(); err != nil {
+					return nil, err
+				}
+				return file.runArgs(group, index)
+			},
 			WorkerArgs: slices.Concat([]string{"jobs", "work", "--stay", "--node=" + name}, file.natsArgs, file.Args(group.Async, group, max(0, index))),
 		}, nil
 	}

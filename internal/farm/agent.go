@@ -77,13 +77,13 @@ func (n news) batch() bool { return n.quitting == "" && n.mark.Bad == "" && n.ma
 
 // Run serves until the context ends, and then drains.
 func (a *Agent) Run(ctx context.Context) error {
-	if err := a.claimName(ctx); err != nil {
-		return err
-	}
 	a.news.Record, a.heard, a.spoke = new(Record), make(chan struct{}), make(chan struct{}, 1)
 	a.report = Report{
 		Presence: nodes.Presence{Instance: rand.Text()[:10], Version: a.Version, Movable: true},
 		Farm:     a.Farm.Name, Group: a.Group, Index: a.Index,
+	}
+	if err := a.claimName(ctx); err != nil {
+		return err
 	}
 	talk := &talker{Agent: a, nudged: make(chan struct{}, 1)}
 	subscription, err := a.Farm.Conn.Subscribe(a.Farm.newsSubject(), talk.nudge)
@@ -105,18 +105,35 @@ func (a *Agent) Run(ctx context.Context) error {
 
 const terminated = "its agent was told to exit"
 
-// claimName refuses the name of an agent that is still speaking.
+// claimName writes the first report, unless another agent of that name is speaking or comes first.
 func (a *Agent) claimName(ctx context.Context) error {
-	before, err := a.Farm.Register.Node(ctx, a.Name)
-	if err != nil || !before.Here() {
-		return err
+	key := nodes.PresenceKey + a.Name
+	var heard time.Time
+	for {
+		presence, entry, err := nodes.Get[nodes.Presence](ctx, a.Farm.Register, key)
+		if err != nil || presence.Instance == a.report.Instance { // only the answer to the claim was lost
+			return err
+		}
+		var revision uint64
+		if entry != nil {
+			revision = entry.Revision()
+			switch node := (nodes.Node{Presence: presence, Seen: entry.Created()}); {
+			case !node.Here() || !node.Seen.After(heard):
+			case !heard.IsZero():
+				return refuse("node %s already has an agent: give this one another --name", a.Name)
+			default:
+				heard = node.Seen
+				time.Sleep(3 * nodes.Heartbeat)
+				continue
+			}
+		}
+		_, err = nodes.Retry(ctx, 2*nodes.Silence, func(ctx context.Context) (uint64, error) {
+			return a.Farm.Register.Swap(ctx, key, a.report, revision)
+		})
+		if !errors.Is(err, nodes.ErrOvertaken) {
+			return err
+		}
 	}
-	time.Sleep(3 * nodes.Heartbeat)
-	after, err := a.Farm.Register.Node(ctx, a.Name)
-	if err == nil && after.Seen.After(before.Seen) && !after.Presence.Left {
-		return refuse("node %s already has an agent: give this one another --name", a.Name)
-	}
-	return err
 }
 
 func (a *Agent) hear(change func(*news)) {
