@@ -81,7 +81,7 @@ func isolated(t *testing.T) bool {
 		refdata.Missing(t, fmt.Sprintf("user and network namespaces with the command ip (%v: %s)", err, printed))
 	}
 	command := exec.CommandContext(t.Context(), "unshare", append(unshare, program, "-test.v", "-test.run=^"+t.Name()+"$")...)
-	command.Env = append(os.Environ(), mark+"=yes", programMark+"=")
+	command.Env = append(os.Environ(), mark+"=yes")
 	printed, err := command.CombinedOutput()
 	if t.Logf("%s", printed); err != nil {
 		t.Fail()

@@ -31,7 +31,7 @@ const programMark = "TRANSPORT_TEST_IS_PROGRAM"
 var program = must(os.Executable())
 
 func TestMain(m *testing.M) {
-	if os.Getenv(programMark) != "" {
+	if os.Getenv(programMark) != "" && !strings.HasPrefix(os.Args[1], "-test.") { // a fuzzing worker inherits the mark
 		modules := []app.Module{raw.Module, arrowio.Module, {Devices: append(benchDevices,
 			dpl.Define[digester]("digester", "Hashes each link, and counts timeframes."),
 			dpl.Define[adder]("adder", "Adds up the counts."),
