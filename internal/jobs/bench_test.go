@@ -56,10 +56,12 @@ func BenchmarkTwoWorkers(b *testing.B) {
 	}
 }
 
+// BenchmarkSubmit has a server with NATS's defaults. One with sync_interval: always takes an fsync for each task.
 func BenchmarkSubmit(b *testing.B) {
 	for _, tasks := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
-			s := newFarm(b)
+			s := newSite(b)
+			s.startKillableQueue()
 			s.fill(tasks, "")
 			report := func(unit, expected string, start func() *process) {
 				began := time.Now()

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/clitest"
+	"github.com/driftline-dpl/driftline/internal/jobs"
+	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
@@ -121,17 +123,28 @@ func TestChaos(t *testing.T) {
 		}
 	}
 	// Each blow waits for some progress, so that a slow machine gets no more of them than a fast one.
-	left := func() int { replace(); return s.status().Left }
+	conn, err := natsconn.Options{URL: strings.TrimPrefix(s.nats[0], "--nats=")}.Connect("test")
+	s.check(err)
+	defer conn.Close()
+	queue, err := jobs.Open(t.Context(), conn)
+	s.check(err)
+	submitted, err := queue.Find(t.Context(), "")
+	s.check(err)
+	left := func() int {
+		replace()
+		var status *jobs.Status
+		s.check(jobs.Persist(t.Context(), func() (err error) { status, err = queue.Status(t.Context(), submitted); return err }))
+		return status.Left
+	}
 	for round, before := 0, left(); before > 2; round, before = round+1, left() {
 		clitest.Until(t, "the end of a task", func() bool { return left() < before })
 		time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
 		switch victim := workers[random.IntN(len(workers))]; {
-		case round == 3:
+		case round == 0:
 			kills["full disk"]++
 			resize(s.used("out") + 8<<20)
-			_ = os.WriteFile(s.path("out/.ballast"), make([]byte, 16<<20), 0o666) // as much as fits
 			clitest.Until(t, "a worker to meet the full disk", func() bool {
-				_ = os.WriteFile(s.path(fmt.Sprint("out/.ballast", random.Uint32())), make([]byte, 1<<20), 0o666)
+				_ = os.WriteFile(s.path(fmt.Sprint("out/.ballast", random.Uint32())), make([]byte, 16<<20), 0o666) // as much as fits
 				return slices.ContainsFunc(workers, func(w *process) bool { return strings.Contains(w.output(), "the disk is full") })
 			})
 			resize(4 << 30)
