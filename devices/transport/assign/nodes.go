@@ -103,7 +103,7 @@ func (a *Assigner) dispatch(now time.Time) {
 				bytes += p.Bytes
 			}
 		}
-		n, cause := a.roomiest(), ""
+		n, cause := a.roomiest(a.avoided(t, bytes)), ""
 		fits := n != nil && n.room >= bytes
 		allIdle := n != nil && a.assigned == 0 && !slices.ContainsFunc(a.nodes, func(n *node) bool { return n.room < 0 && !n.closed })
 		switch cramped := a.cramped.read(allIdle && !fits, now); {
@@ -126,10 +126,21 @@ func (a *Assigner) dispatch(now time.Time) {
 	}
 }
 
+// avoided names the node that has failed the timeframe, as long as another has room for it or is about to.
+// A node that fails everything is soonest idle, and would otherwise get each second try as well.
+func (a *Assigner) avoided(t *timeframe, bytes int64) string {
+	if t.repeatOf.Node != "" && slices.ContainsFunc(a.nodes, func(n *node) bool {
+		return n.name != t.repeatOf.Node && !n.closed && (n.room >= bytes || len(n.has) > 0)
+	}) {
+		return t.repeatOf.Node
+	}
+	return ""
+}
+
 // roomiest returns the node that asks with the most room, and among equals the one that has had least.
-func (a *Assigner) roomiest() (best *node) {
+func (a *Assigner) roomiest(except string) (best *node) {
 	for _, n := range a.nodes {
-		if n.room >= 0 && (best == nil || n.room > best.room || n.room == best.room && n.taken < best.taken) {
+		if n.room >= 0 && n.name != except && (best == nil || n.room > best.room || n.room == best.room && n.taken < best.taken) {
 			best = n
 		}
 	}

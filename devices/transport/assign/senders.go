@@ -38,7 +38,8 @@ type sender struct {
 	held      int
 	unhurried int64
 	// owing runs while a timeframe waits for its next offer.
-	owing stopwatch
+	owing     stopwatch
+	offeredAt time.Time
 }
 
 func (s *sender) mayOffer(key Key) bool { return s.state <= active && s.next <= key }
@@ -91,6 +92,7 @@ func (a *Assigner) hearSender(s *sender, report *Report, now time.Time) error {
 	switch offer := report.Offer; {
 	case report.Stopping:
 		s.stopping = true
+	case s.state == ended && a.stopping: // its answer to Close overtook this; it saves the piece once it is dismissed
 	case s.state != active:
 		return errOutOfTurn
 	case report.End:
@@ -102,7 +104,7 @@ func (a *Assigner) hearSender(s *sender, report *Report, now time.Time) error {
 	case offer == nil || offer.Key < s.next || offer.Key == math.MaxUint64 || offer.Bytes < 0 || offer.Bytes > maxPieceBytes:
 		return errOutOfTurn
 	default:
-		s.next, s.full, s.owing = offer.Key+1, offer.Skipped, stopwatch{}
+		s.next, s.full, s.owing, s.offeredAt = offer.Key+1, offer.Skipped, stopwatch{}, now
 		if !offer.Skipped {
 			s.held++
 		}
@@ -183,17 +185,29 @@ func (a *Assigner) stoppedBefore(key Key) (first time.Time) {
 
 func (a *Assigner) gathered(t *timeframe, now time.Time) bool {
 	t.late = t.late[:0]
-	waits := false
+	waits, overdue := false, t.live && now.Sub(t.born) > a.config.Late && !a.isAhead(t, now)
 	for _, s := range a.senders {
 		switch {
 		case !s.mayOffer(t.key) || s.state == awaited && a.stopping:
-		case t.live && now.Sub(t.born) > a.config.Late, s.owing.read(s.Live || !s.full, now) > a.config.Patience:
+		case overdue, s.owing.read(s.Live || !s.full, now) > a.config.Patience:
 			t.late = append(t.late, s)
 		default:
 			waits = true
 		}
 	}
 	return !waits
+}
+
+// isAhead reports whether most senders are still offering earlier timeframes. They are then not late,
+// or a wrong counter on one sender would shut out all the others for the rest of the run.
+func (a *Assigner) isAhead(t *timeframe, now time.Time) bool {
+	behind := 0
+	for _, s := range a.senders {
+		if s.mayOffer(t.key) && now.Sub(s.offeredAt) <= a.config.Late {
+			behind++
+		}
+	}
+	return 2*behind > len(a.senders)
 }
 
 func (p piece) agrees(identity port.Identity) bool {
