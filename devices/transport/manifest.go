@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/cespare/xxhash/v2"
@@ -38,6 +39,18 @@ const (
 	maxManifestBytes = packetBytes
 	offsetSize       = 8
 )
+
+// maxCauseBytes lets the assignment of a timeframe that is damaged on all senders fit in one NATS message.
+const maxCauseBytes = 300
+
+// summarize keeps the start of the causes. The sender's own table has them all.
+func summarize(causes []string) []string {
+	text := strings.Join(causes, "; ")
+	if len(text) <= maxCauseBytes {
+		return causes
+	}
+	return []string{strings.ToValidUTF8(text[:maxCauseBytes], "") + "..."}
+}
 
 func fingerprint(schema *dpl.Schema) uint64 { return xxhash.Sum64String(schema.String()) }
 

@@ -175,7 +175,7 @@ func (s *sending) whyOver() error {
 func (s *sending) send(ctx context.Context, tf *dpl.Timeframe, key assign.Key, values []dpl.Data) error {
 	s.watchStop(tf)
 	p := &piece{identity: tf.Identity, number: tf.Number, values: values}
-	description := manifest{Causes: s.Holder.Causes(tf)}
+	description := manifest{Causes: summarize(s.Holder.Causes(tf))}
 	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
 		description.Span = &port.TraceSpan{Trace: span.TraceID(), Span: span.SpanID()}
 	}
