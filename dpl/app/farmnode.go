@@ -40,11 +40,12 @@ func (c *nodeListCommand) Run(parent *farmCommand) error {
 		table := console.Table{Columns: []string{"node", "role", "version", "mark", "activity"}}
 		for _, node := range all {
 			mark, activity := "good", node.Presence.Activity
-			if node.Seen.IsZero() {
+			switch {
+			case node.Seen.IsZero():
 				activity = "has had no agent"
-			} else if node.Presence.Left {
+			case node.Presence.Left:
 				activity = "exited " + humanize.Time(node.Seen)
-			} else if !node.Here() {
+			case !node.Here():
 				activity = "was last heard of " + humanize.Time(node.Seen)
 			}
 			if node.Mark.Bad != "" {
