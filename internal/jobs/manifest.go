@@ -89,10 +89,10 @@ func readJSON(path string, into any) error {
 	return nil
 }
 
-// seal enters the folder's files in the manifest, and adds it to them.
+// seal enters an attempt's files in the manifest, and writes it over the empty one.
 func (m *Manifest) seal(ctx context.Context, dir string) error {
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && name != ManifestName {
 			m.Files = append(m.Files, File{Name: name})
 		}
 		return err
@@ -109,8 +109,14 @@ func (m *Manifest) seal(ctx context.Context, dir string) error {
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(dir, ManifestName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
+	path := filepath.Join(dir, ManifestName)
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		return errors.New("a device has written " + ManifestName + ", which is the name of a job's own file")
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errTakenOver
+	} else if err != nil {
 		return err
 	}
 	encoder := json.NewEncoder(file)

@@ -37,6 +37,18 @@ func (o output) attempt(task Task, worker string) string {
 	return o.state("work", fmt.Sprint(task.Number, ".", worker))
 }
 
+// begin makes an attempt's folder, with an empty manifest. A workflow that lives on after a takeover
+// may make the folder again for its further files. That one lacks the manifest, and cannot be sealed.
+func begin(attempt string) error {
+	if err := os.Mkdir(attempt, 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(attempt, ManifestName), nil, 0o666)
+}
+
+// errTakenOver says that the folder of an attempt is not the one with which it began.
+var errTakenOver = errors.New("another worker has taken over")
+
 // errTended says that an attempt has a living worker.
 var errTended = errors.New("another worker is still at it")
 

@@ -80,3 +80,20 @@ func TestOnlyTheFirstAttemptIsCommitted(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAnAttemptThatWasMadeAgainIsNotSealed(t *testing.T) {
+	o, task := output(t.TempDir()), Task{Number: 1, Folder: "x"}
+	dir := o.attempt(task, "a")
+	write := func(name string) error { // as a writer does
+		return errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(filepath.Join(dir, name), []byte(name), 0o666))
+	}
+	if err := errors.Join(os.MkdirAll(o.state("work"), 0o777), begin(dir), write("first")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := o.takeOver(task, 0); errors.Join(err, write("second")) != nil {
+		t.Fatal(err)
+	}
+	if err := new(Manifest).seal(t.Context(), dir); !errors.Is(err, errTakenOver) {
+		t.Errorf("sealing a folder without its first file: %v", err)
+	}
+}

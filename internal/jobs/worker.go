@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -178,7 +177,7 @@ func (w *worker) attemptDir(c *claim) string {
 }
 
 func (w *worker) attempt(ctx context.Context, c *claim) (*supervisor.Report, error) {
-	if err := os.Mkdir(w.attemptDir(c), 0o777); err != nil {
+	if err := begin(w.attemptDir(c)); err != nil {
 		return nil, unfit{err}
 	}
 	var reading sync.WaitGroup
@@ -263,8 +262,8 @@ func (w *worker) fail(ctx context.Context, c *claim, cause error) error {
 		err = fmt.Errorf("%w: %w", ErrNoRoom, cause)
 	case isUnfit:
 		err = cause
-	case !wasOurs:
-		w.Log(c.Input + ": another worker has taken over")
+	case !wasOurs || errors.Is(cause, errTakenOver):
+		w.Log(c.Input + ": " + errTakenOver.Error())
 		w.drop(c)
 		return nil
 	}
