@@ -1,10 +1,10 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/driftline-dpl/driftline/internal/nodes"
@@ -12,17 +12,17 @@ import (
 
 // canRedoAFile tells a bad worker from a row of bad files, by trying an input that has been committed.
 func (w *worker) canRedoAFile(ctx context.Context) bool {
-	input := w.output.anyCommitted()
-	if input == "" || w.warm.prepare(ctx) != nil {
+	task := cmp.Or(w.output.anyCommitted(), w.lastSound)
+	if task.Input == "" || w.warm.prepare(ctx) != nil {
 		return false
 	}
-	w.Log(fmt.Sprintf("%d files have failed in a row: trying whether %s still works", maxStreak, input))
-	_, err := os.Stat(input)
-	c := newClaim(Task{Number: -1, Input: input, Remote: err != nil})
+	w.Log(fmt.Sprintf("%d files have failed in a row: trying whether %s still works", maxStreak, task.Input))
+	task.Number = -1
+	c := newClaim(task)
 	c.startReading(ctx, w.fetchRemote)
 	defer w.drop(c)
 	defer discard(w.attemptDir(c)) //nolint:errcheck // the next submission sweeps up
-	_, err = w.attempt(ctx, c)
+	_, err := w.attempt(ctx, c)
 	return err == nil
 }
 

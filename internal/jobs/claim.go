@@ -86,8 +86,8 @@ func (c *claim) startReading(ctx context.Context, fetchRemote Fetcher) {
 
 func (c *claim) load(ctx context.Context, fetchRemote Fetcher) {
 	defer close(c.read)
-	if c.Remote {
-		c.file, c.openErr = fetchRemote(ctx, c.Input)
+	if c.Address != "" {
+		c.file, c.openErr = fetchRemote(ctx, c.Address)
 	} else {
 		c.file, c.openErr = os.Open(c.Input)
 	}

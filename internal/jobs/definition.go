@@ -17,18 +17,22 @@ import (
 )
 
 // Definition has all that decides a job's results, but for the input, and nothing else.
-// Its keys are DEVICE.OPTION, or the names of flags.
+// Its keys are DEVICE.OPTION, or the names of flags. It has no secret, since manifests and messages show it.
 type Definition map[string]string
 
 var loginInURL = regexp.MustCompile(`//[^/@]*@`)
+
+func withoutLogin(urls string) string {
+	return port.HideSecrets(loginInURL.ReplaceAllString(urls, "//"))
+}
 
 // Define returns the definition of a plan that runs in the working folder.
 func Define(plan *topology.Plan, version string) (Definition, error) {
 	d := Definition{"version": version}
 	if plan.HasConditions() {
-		d["ccdb"], d["ccdb-not-after"] = loginInURL.ReplaceAllString(plan.Conditions.Base, "//"), fmt.Sprint(plan.Conditions.NotAfter)
+		d["ccdb"], d["ccdb-not-after"] = withoutLogin(plan.Conditions.Base), fmt.Sprint(plan.Conditions.NotAfter)
 		for path, base := range plan.Conditions.Remapped {
-			d["ccdb-remap "+path] = loginInURL.ReplaceAllString(base, "//")
+			d["ccdb-remap "+path] = withoutLogin(base)
 		}
 	}
 	for i := range plan.Devices {
@@ -65,10 +69,15 @@ func (d Definition) addDevice(device *topology.Device) (err error) {
 		if len(texts) == 0 && option.Default != "" {
 			texts = []string{option.Default}
 		}
-		for i := 0; i < len(texts) && option.Effect == port.ByContent; i++ {
-			if texts[i], err = contentOf(texts[i]); err != nil {
-				return err
+		for i, text := range texts {
+			if option.Secret {
+				text = port.Hidden
+			} else if option.Effect == port.ByContent {
+				if text, err = contentOf(text); err != nil {
+					return err
+				}
 			}
+			texts[i] = port.HideSecrets(text)
 		}
 		if d[prefix+option.Name] = strings.Join(texts, ""); option.Repeated && len(texts) > 0 {
 			d[prefix+option.Name] = fmt.Sprintf("%q", texts)

@@ -82,6 +82,8 @@ type obeyer struct {
 	Suffix string           `option:"suffix"`
 	Table  string           `option:"table" effect:"content"`
 	Refuse bool             `option:"refuse"`
+	Login  string           `option:"login" secret:"true"`
+	Server string           `option:"server"`
 
 	memory int64
 }

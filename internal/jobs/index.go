@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // entry says which folder an input has, and what the file looked like when it was last submitted.
@@ -15,6 +17,31 @@ type entry struct {
 	// A remote input has neither Bytes nor Modified.
 	Bytes    int64 `json:"bytes,omitempty"`
 	Modified int64 `json:"modified_ns,omitempty"`
+	// address is that of a remote input which the present command names.
+	address string
+}
+
+// remoteEntry names an input without its secrets, so that it stays the same when they are renewed. If the path
+// has no extension, what is hidden in the query may be what names the file, and a checksum stands in for that.
+func remoteEntry(address string) entry {
+	name := port.HideSecrets(address)
+	place, shown, _ := strings.Cut(name, "?")
+	if _, query, _ := strings.Cut(address, "?"); query != shown && path.Ext(place) == "" {
+		name += fmt.Sprintf("#%.8x", sha256.Sum256([]byte(query)))
+	}
+	return entry{Input: name, address: address}
+}
+
+// checkDistinct refuses inputs that could not be told apart in the index.
+func checkDistinct(inputs []entry) error {
+	addresses := map[string]string{}
+	for _, input := range inputs {
+		if other, seen := addresses[input.Input]; seen && other != input.address {
+			return fmt.Errorf("several inputs are %s but for their secrets: name each file once, and by its path", input.Input)
+		}
+		addresses[input.Input] = input.address
+	}
+	return nil
 }
 
 const longestFolderName = 200

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -109,22 +110,28 @@ func (o output) commit(attempt string, task Task) error {
 	return outfile.SyncDir(string(o))
 }
 
-// anyCommitted returns the smallest of a few inputs that have been completed, or "".
-func (o output) anyCommitted() string {
+// anyCommitted returns the smallest of a few inputs that have been completed, or no task.
+// It passes over those that cannot be fetched without a secret.
+func (o output) anyCommitted() Task {
 	const enough = 20
 	names, _ := o.names() // without them there is none
 	var inputs []File
 	for name := range names {
-		if manifest, err := ReadManifest(o.folder(name)); err == nil && len(manifest.Causes) == 0 && manifest.Timeframes.Completed > 0 {
+		manifest, err := ReadManifest(o.folder(name))
+		if err == nil && len(manifest.Causes) == 0 && manifest.Timeframes.Completed > 0 && !strings.Contains(manifest.Input.Name, port.Hidden) {
 			if inputs = append(inputs, manifest.Input); len(inputs) == enough {
 				break
 			}
 		}
 	}
 	if inputs == nil {
-		return ""
+		return Task{}
 	}
-	return slices.MinFunc(inputs, func(a, b File) int { return cmp.Compare(a.Bytes, b.Bytes) }).Name
+	task := Task{Input: slices.MinFunc(inputs, func(a, b File) int { return cmp.Compare(a.Bytes, b.Bytes) }).Name}
+	if _, err := os.Stat(task.Input); err != nil {
+		task.Address = task.Input
+	}
+	return task
 }
 
 // names returns what is in the folder, but for what is hidden.

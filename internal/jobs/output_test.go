@@ -97,3 +97,18 @@ func TestAnAttemptThatWasMadeAgainIsNotSealed(t *testing.T) {
 		t.Errorf("sealing a folder without its first file: %v", err)
 	}
 }
+
+func TestHiddenSecretsMergeNoInputs(t *testing.T) {
+	for _, c := range []struct {
+		a, b    string
+		refused bool
+	}{
+		{"https://host/get?key=1", "https://host/get?key=2", false},
+		{"https://host/get.php?key=1", "https://host/get.php?key=2", true},
+	} {
+		a, b := remoteEntry(c.a), remoteEntry(c.b)
+		if refused := checkDistinct([]entry{a, b, a}) != nil; refused != c.refused || refused != (a.Input == b.Input) {
+			t.Errorf("%s and %s are %s and %s, refused: %v", c.a, c.b, a.Input, b.Input, refused)
+		}
+	}
+}

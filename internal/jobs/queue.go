@@ -63,7 +63,8 @@ type Task struct {
 	Number int    `json:"number"`
 	Input  string `json:"input"`
 	Folder string `json:"folder"`
-	Remote bool   `json:"remote,omitempty"`
+	// Address is where a remote input is fetched. It may have secrets, which Input hides, so it is only for the queue.
+	Address string `json:"address,omitempty"`
 }
 
 const (

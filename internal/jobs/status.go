@@ -83,7 +83,7 @@ func newStatus(job *Job, left int, troubles []*Trouble, workers []*WorkerState) 
 	s.Troubles = slices.DeleteFunc(troubles, func(t *Trouble) bool { return t.Damage == "" && !t.SetAside() })
 	slices.SortFunc(s.Troubles, func(a, b *Trouble) int { return a.Number - b.Number })
 	for _, trouble := range s.Troubles {
-		if trouble.SetAside() {
+		if trouble.Address = ""; trouble.SetAside() {
 			s.SetAside++
 		} else {
 			s.Damaged++

@@ -114,7 +114,7 @@ func (s *Survey) Take(ctx context.Context, job *Job, inputs []port.InputFile) er
 
 	entries := s.look(inputs)
 	present, err := s.output.names()
-	if err != nil {
+	if err := cmp.Or(err, checkDistinct(entries)); err != nil {
 		return err
 	}
 	if err := s.readManifests(present); err != nil {
@@ -150,7 +150,7 @@ func (s *Survey) Take(ctx context.Context, job *Job, inputs []port.InputFile) er
 		case done != nil && (old.Bytes != input.Bytes || old.Modified != input.Modified) && !done.isOf(ctx, input):
 			return fmt.Errorf("%s has changed since its results were made: remove %s to have them made again", input.Input, s.output.folder(old.Folder))
 		}
-		old.Bytes, old.Modified = input.Bytes, input.Modified
+		old.Bytes, old.Modified, old.address = input.Bytes, input.Modified, input.address
 	}
 	slices.Sort(s.named)
 	s.named = slices.Compact(s.named)
@@ -166,11 +166,13 @@ func (v *verdict) isOf(ctx context.Context, input entry) bool {
 func (s *Survey) look(inputs []port.InputFile) (entries []entry) {
 	resolved := map[string]string{}
 	for _, input := range inputs {
-		found, err := entry{Input: input.Name}, input.Problem
-		if err == nil && !input.Remote {
+		found, err := entry{}, input.Problem
+		if input.Remote {
+			found = remoteEntry(input.Name)
+		} else if err == nil {
 			found, err = lookAt(input.Name, resolved)
 		}
-		if err == nil && !utf8.ValidString(found.Input) {
+		if err == nil && !utf8.ValidString(found.Input+found.address) {
 			err = fmt.Errorf("%q: the name is not UTF-8, so a manifest cannot hold it", found.Input)
 		}
 		if err != nil {
@@ -237,7 +239,7 @@ func firstCause(causes []string) string {
 
 func (s *Survey) task(number int) Task {
 	found := s.pin.Entries[number]
-	return Task{Number: number, Input: found.Input, Folder: found.Folder, Remote: found.Modified == 0}
+	return Task{Number: number, Input: found.Input, Folder: found.Folder, Address: found.address}
 }
 
 func (s *Survey) savePin() error {

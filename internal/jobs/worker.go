@@ -33,6 +33,8 @@ type worker struct {
 	committing chan error
 	finished   *claim
 	streak     streak
+	// lastSound is the latest task that its workflow has completed.
+	lastSound Task
 
 	stateLock sync.Mutex
 	state     WorkerState
@@ -116,7 +118,9 @@ func (w *worker) take(ctx context.Context, c *claim) error {
 	if err != nil {
 		return cmp.Or(stop, w.fail(ctx, c, err))
 	}
-	w.streak = nil
+	if w.streak = nil; report.Timeframes.Completed > 0 {
+		w.lastSound = c.Task
+	}
 	committing := make(chan error, 1)
 	w.finished, w.committing = c, committing
 	go func() { committing <- w.commit(ctx, c, report) }()
