@@ -106,6 +106,11 @@ func (c *claim) checked() (File, error) {
 		return File{}, c.readErr
 	}
 	after, err := c.file.Stat()
+	if c.Address == "" {
+		if named, err := os.Stat(c.Input); err == nil { // another file may have taken its name; one that was only moved is still good
+			after = named
+		}
+	}
 	if err == nil && (after.Size() != c.before.Size() || !after.ModTime().Equal(c.before.ModTime())) {
 		err = errors.New("the input changed while it was being read")
 	}
