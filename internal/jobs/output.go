@@ -150,6 +150,21 @@ func (o output) names() (map[string]bool, error) {
 	return names, errors.Join(err, dir.Close())
 }
 
+// committed counts the inputs that have their folder.
+func (o output) committed() (count int, err error) {
+	var p struct{ Entries []struct{ Folder string } }
+	if err := readJSON(o.state(pinName), &p); err != nil {
+		return 0, err
+	}
+	names, err := o.names()
+	for _, entry := range p.Entries {
+		if names[entry.Folder] {
+			count++
+		}
+	}
+	return count, err
+}
+
 // lock keeps other submissions out until the file is closed.
 func (o output) lock() (*os.File, error) {
 	if err := os.MkdirAll(o.state("work"), 0o777); err != nil {
@@ -167,8 +182,7 @@ func (o output) lock() (*os.File, error) {
 
 // unpin lets a folder without results take a job with other options. It ends all attempts.
 func (o output) unpin() error {
-	var p pin
-	if err := readJSON(o.state(pinName), &p); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(o.state(pinName)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -176,13 +190,7 @@ func (o output) unpin() error {
 	if _, err := discard(o.state("work")); err != nil {
 		return err
 	}
-	names, err := o.names()
-	for _, entry := range p.Entries {
-		if names[entry.Folder] {
-			return nil
-		}
-	}
-	if err != nil {
+	if count, err := o.committed(); count > 0 || err != nil {
 		return err
 	}
 	return os.Remove(o.state(pinName))

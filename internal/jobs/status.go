@@ -46,7 +46,7 @@ type Status struct {
 	job *Job
 }
 
-// Status returns the status of a job. Its time grows with the workers and the troubles, not with the tasks.
+// Status returns the status of a job. While tasks are left, its time grows with the workers and the troubles, not with the tasks.
 func (q *Queue) Status(ctx context.Context, job *Job) (*Status, error) {
 	job, err := q.refresh(ctx, job)
 	if err != nil {
@@ -67,8 +67,8 @@ func (q *Queue) Status(ctx context.Context, job *Job) (*Status, error) {
 	}
 	s := newStatus(job, waiting+taken, troubles, workers)
 	if s.Left == 0 && !s.Submitting {
-		if names, err := output(job.Output).names(); err == nil { // it may be out of this machine's reach
-			s.Missing = min(s.Completed, max(0, s.Completed+s.Damaged-len(names)))
+		if committed, err := output(job.Output).committed(); err == nil { // it may be out of this machine's reach
+			s.Missing = min(s.Completed, max(0, s.Completed+s.Damaged-committed))
 			s.Completed -= s.Missing
 		}
 	}
