@@ -1,8 +1,13 @@
 package jobs_test
 
 import (
+	"bytes"
 	"os"
+	"os/exec"
 	"testing"
+
+	"github.com/driftline-dpl/driftline/internal/clitest"
+	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 
 func TestAnInputThatIsReplacedInWorkIsReadAgain(t *testing.T) {
@@ -26,4 +31,22 @@ func TestAStrayFileStandsInForNoResult(t *testing.T) {
 	s.check(os.RemoveAll(s.path("out/001")))
 	s.write("out/notes", "")
 	s.queue("jobs", "status", "--wait").wait(1, "1 of 2 files completed, 1 missing")
+}
+
+// Not parallel: a file cannot be run while another test's child holds it open for writing.
+func TestAnotherBuildWithoutAVersionIsRefused(t *testing.T) {
+	s := newSite(t)
+	s.fill(1, "word")
+	s.run().wait(0)
+	build := []byte(s.manifest("out/000").Options["build"])
+	if len(build) == 0 {
+		t.Fatal("the manifest names no build")
+	}
+	other := bytes.Repeat([]byte("x"), len(build))
+	s.check(os.WriteFile(s.path("rebuilt"), bytes.ReplaceAll(refdata.ReadFile(t, program), build, other), 0o777))
+	command := exec.Command(s.path("rebuilt"), "jobs", "run", "words", "--input=in", "--output=out")
+	command.Dir = s.dir
+	said, _ := command.CombinedOutput()
+	expect(t, "the exit status", command.ProcessState.ExitCode(), 2)
+	clitest.Contains(t, string(said), "build was "+string(build)+", and is now "+string(other))
 }
