@@ -95,8 +95,10 @@ func (c *jobsWorkCommand) Run(p *program) error {
 		served, err := crew.Work(ctx, queue, wanted, c.Stay)
 		if errors.Is(err, errInterrupted) {
 			return fmt.Errorf("%w; unfinished tasks were handed back", err)
-		} else if err != nil || crew.Drained() {
-			return err
+		} else if err != nil {
+			return errors.New(jobs.Printable(err.Error()))
+		} else if crew.Drained() {
+			return nil
 		}
 		if len(served) == 0 {
 			fmt.Println("no job has a task left")
@@ -160,7 +162,7 @@ func (c *jobsRunCommand) Run(p *program) error {
 		err = nil // the other workers have done the work of those that stopped
 	} else {
 		first, _, _ := strings.Cut(cmp.Or(err, errors.New("drained by SIGUSR1")).Error(), "\n")
-		err = fmt.Errorf("%s; repeat the command to do what is missing", first)
+		err = fmt.Errorf("%s; repeat the command to do what is missing", jobs.Printable(first))
 	}
 	return c.conclude(status, err)
 }

@@ -235,3 +235,12 @@ func TestWorkersReadAhead(t *testing.T) {
 	worker.wait(0)
 	expect(t, "folders", slices.Equal(s.folders("out"), []string{"0", "1", "2", "3", "4"}), true)
 }
+
+func TestAMarksReasonStaysText(t *testing.T) {
+	t.Parallel()
+	s := newFarm(t)
+	s.fill(1, "word")
+	s.submit().wait(0)
+	s.queue("farm", "node", "mark-bad", "one", "--reason=\x1b[2J").wait(0)
+	s.work("one").wait(1, `node one is marked bad: \x1b[2J`)
+}
