@@ -268,6 +268,22 @@ func TestSendersSaveWhatNobodyTakes(t *testing.T) {
 	equal(t, "blocks saved of a large timeframe", f.savedBlocks(2), links)
 }
 
+func TestASenderSavesItsPiecesBeforeAStopRunsOut(t *testing.T) {
+	t.Parallel()
+	const n = 3
+	f := newFarm(t, "--peer-timeout=3m")
+	f.assigner("a")
+	sender := f.sender("a", rawFile(t, n), "1/1", "--stop-timeout=16s")
+	awaitActivity(sender, "to confirm all that was sent")
+	if err := sender.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	clitest.Contains(t, sender.Wait(1).Output, "the stop has only 16s", "saved as failed-*.tf")
+	for counter := range uint32(n) {
+		equal(t, "saved blocks", f.savedBlocks(counter+1), links)
+	}
+}
+
 func TestMistakesAreRefused(t *testing.T) {
 	t.Parallel()
 	f, input := newFarm(t), rawFile(t, 1)

@@ -31,6 +31,8 @@ type link struct {
 	obey    func(*assign.Order)
 	inbox   chan *nats.Msg
 	due     chan struct{}
+	// abandon takes one cause for which to end the link.
+	abandon chan error
 	// over is closed after Bye, or once err is set.
 	over chan struct{}
 	err  error
@@ -45,7 +47,7 @@ type link struct {
 func (s *session) newLink(hubName string, hello *assign.Hello, obey func(*assign.Order)) (*link, error) {
 	l := &link{
 		session: s, subject: s.newSubject(), hubName: fmt.Sprintf("the %s of channel %s", hubName, s.Channel), obey: obey,
-		inbox: make(chan *nats.Msg, inboxPackets), due: make(chan struct{}, 1), over: make(chan struct{}),
+		inbox: make(chan *nats.Msg, inboxPackets), due: make(chan struct{}, 1), abandon: make(chan error, 1), over: make(chan struct{}),
 	}
 	if !hello.IsNode {
 		l.pace = senderPace
@@ -105,6 +107,7 @@ func (l *link) run() {
 			if l.err = l.flush(true); l.err == nil && len(l.inbox) == 0 {
 				l.err = l.checkSilence(time.Since(lastHeard))
 			}
+		case l.err = <-l.abandon:
 		case <-l.closed:
 			l.err = l.lostConnection()
 		}

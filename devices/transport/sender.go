@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -66,6 +67,8 @@ type sending struct {
 	hangUp   func()
 	shelf    shelf
 	holdable int64
+	// stopTimeout is that of the run.
+	stopTimeout func() time.Duration
 	// save stores a piece that nobody else has, and says where. It may be nil.
 	save func(*piece) (path string, err error)
 
@@ -91,7 +94,7 @@ func (o *Outlet) start(run *dpl.Run, hubName string, save func(*piece) (string, 
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &sending{
 		Outlet: o, shelf: shelf{pieces: map[assign.Key]*piece{}}, holdable: run.Holdable, save: save, freed: make(chan struct{}, 1),
-		hangUp: func() { cancel(); session.conn.Close() },
+		hangUp: func() { cancel(); session.conn.Close() }, stopTimeout: run.StopTimeout,
 	}
 	o.sending, s.end = s, sync.OnceFunc(func() { s.link.report(assign.Report{End: true}) })
 	hello := &assign.Hello{Name: o.Node, Live: o.WhenFull == "skip", Capacity: run.Holdable, Access: assign.Access{Subject: session.newSubject()}}
@@ -223,10 +226,24 @@ func (s *sending) watchStop(tf *dpl.Timeframe) {
 			select {
 			case <-stopping:
 				s.link.report(assign.Report{Stopping: true})
+				s.saveInTime()
 			case <-s.link.over:
 			}
 		}()
 	})
+}
+
+// saveInTime gives up waiting for the hub while a quarter of the stop's time is left for saving the pieces.
+func (s *sending) saveInTime() {
+	timeout := s.stopTimeout()
+	if timeout <= 0 || s.save == nil {
+		return
+	}
+	select {
+	case <-time.After(timeout - timeout/4):
+		s.link.abandon <- fmt.Errorf("%s has not confirmed all that was sent, and the stop has only %s", s.link.hubName, timeout.Round(time.Millisecond))
+	case <-s.link.over:
+	}
 }
 
 func (s *sending) isOver() bool {

@@ -5,6 +5,7 @@ package port
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -67,6 +68,9 @@ type Run struct {
 	Restarted bool
 	// Holdable is how many bytes of inputs a holder may keep. It is 0 for an expendable device, which may keep none.
 	Holdable int64
+	// StopTimeout tells a source or a holder, once it has heard of the stop, how long after that it is killed.
+	// 0 is never. StopTimeout is nil in dpltest.
+	StopTimeout func() time.Duration `cbor:"-" json:"-"`
 	// Follow is for a source that must know what becomes of its timeframes, and may be called once, in Start.
 	// From then on, hear is called on another goroutine, even after Finish, and must not block. hurry has
 	// the writers sync as soon as they have the timeframes up to a number.

@@ -183,7 +183,7 @@ func (s *supervisor) stop(timeout time.Duration) error {
 		s.scheduler.Stop()
 		for _, slot := range s.slots {
 			if slot.worker == 0 || s.scheduler.Holdable(slot.worker) > 0 {
-				s.send(slot.process, &wire.Down{Stop: true})
+				s.send(slot.process, &wire.Down{Stop: &timeout})
 			}
 		}
 	}

@@ -26,8 +26,8 @@ type Down struct {
 	Grant     *Grant     `cbor:"4,keyasint,omitempty"`
 	Configure *Configure `cbor:"5,keyasint,omitempty"`
 	Start     *port.Run  `cbor:"6,keyasint,omitempty"`
-	// Stop tells a source or a holder that the run is to stop.
-	Stop bool `cbor:"7,keyasint,omitempty"`
+	// Stop tells a source or a holder that the run is to stop, and within what time.
+	Stop *time.Duration `cbor:"7,keyasint,omitempty"`
 	// Sync asks a writer to sync now, because the source hurries or the workflow is about to be killed.
 	Sync     bool        `cbor:"8,keyasint,omitempty"`
 	Severity *slog.Level `cbor:"9,keyasint,omitempty"`

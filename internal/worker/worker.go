@@ -48,6 +48,8 @@ type worker struct {
 	// stopping is closed by stop. Both are replaced for each run, before its Start is ordered.
 	stopping chan struct{}
 	stop     func()
+	// stopTimeout is set before that.
+	stopTimeout atomic.Int64
 
 	config     *wire.Configure
 	device     port.Device
@@ -133,7 +135,8 @@ func (w *worker) receive(message *wire.Down) {
 		w.hear(*message.News)
 	case message.Noted:
 		w.noted <- struct{}{}
-	case message.Stop:
+	case message.Stop != nil:
+		w.stopTimeout.Store(int64(*message.Stop))
 		w.stop()
 	case message.Severity != nil:
 		w.severity.Set(*message.Severity)
@@ -161,6 +164,7 @@ func (w *worker) serve(ctx context.Context) (err error) {
 				w.memory, w.run = order.Start.Memory, order.Start.Number
 				w.origin.Run.Store(w.run)
 				w.mayHold, order.Start.Follow = order.Start.Holdable > 0, w.follow
+				order.Start.StopTimeout = func() time.Duration { return time.Duration(w.stopTimeout.Load()) }
 				w.conditions.Forget()
 				err = w.acknowledge(w.device.Start(ctx, order.Start))
 			case order.Sync:
