@@ -93,11 +93,12 @@ func (c *jobsWorkCommand) Run(p *program) error {
 			wanted = func(job *jobs.Job) bool { return job.ID == named.ID }
 		}
 		served, err := crew.Work(ctx, queue, wanted, c.Stay)
-		if errors.Is(err, errInterrupted) {
+		switch {
+		case errors.Is(err, errInterrupted):
 			return fmt.Errorf("%w; unfinished tasks were handed back", err)
-		} else if err != nil {
+		case err != nil:
 			return errors.New(jobs.Printable(err.Error()))
-		} else if crew.Drained() {
+		case crew.Drained():
 			return nil
 		}
 		if len(served) == 0 {
