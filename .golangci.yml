@@ -34,7 +34,7 @@ linters:
             - pkg: github.com/driftline-dpl/driftline/internal/supervisor
             - pkg: github.com/driftline-dpl/driftline/internal/worker
         framework:
-          files: ["**/dpl/**", "**/topology/**", "**/internal/**", "**/ccdb/**", "**/gpu/**", "**/outfile/**", "!$test"]
+          files: ["**/dpl/**", "**/topology/**", "**/internal/**", "**/ccdb/**", "**/gpu/**", "**/outfile/**", "!**/devices/**", "!$test"]
           deny:
             - pkg: github.com/driftline-dpl/driftline/devices
         below-app:

@@ -198,13 +198,14 @@ func (m *model) run() error {
 			}
 		}
 		var err error
-		if len(m.lent) > 0 && (len(able) == 0 || m.random.IntN(20) == 0) {
+		switch {
+		case len(m.lent) > 0 && (len(able) == 0 || m.random.IntN(20) == 0):
 			err = m.returnLoan()
-		} else if len(able) == 0 {
+		case len(able) == 0:
 			return errors.New("deadlock")
-		} else if m.faulty && m.random.IntN(8) == 0 {
+		case m.faulty && m.random.IntN(8) == 0:
 			m.disturb()
-		} else {
+		default:
 			err = m.step(able[m.random.IntN(len(able))])
 		}
 		if err = errors.Join(err, m.obey()); err != nil {

@@ -294,7 +294,7 @@ func (s *Scheduler) advance() {
 	}
 	s.grantAsking()
 	s.touch(s.devices[0])
-	for i := 0; i < len(s.touched); i++ {
+	for i := 0; i < len(s.touched); i++ { //nolint:intrange // it grows on the way
 		d := s.touched[i]
 		d.touched = false
 		s.dispatch(d)
