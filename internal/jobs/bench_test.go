@@ -3,8 +3,11 @@ package jobs_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 
 // BenchmarkOverhead times whole tasks of one word each, with the syncs of their files, less the command's start and end.
@@ -34,7 +37,8 @@ func BenchmarkOverhead(b *testing.B) {
 	}
 }
 
-// BenchmarkTwoWorkers gives each worker one core's worth of work: one timeframe at a time, on one thread.
+// BenchmarkTwoWorkers compares two workers on two cores with one on both, and with one on a single core.
+// Even on one thread a worker uses more than a core, since it reads and commits beside its workflow.
 func BenchmarkTwoWorkers(b *testing.B) {
 	s := newSite(b)
 	s.start("simulate", "--preset=pbpb", "--no-truth", "--output=raw").wait(0)
@@ -43,16 +47,19 @@ func BenchmarkTwoWorkers(b *testing.B) {
 	for i := range 12 {
 		s.check(os.Link(s.path("made/"+s.folders("made")[0]), s.path(fmt.Sprint("ctf/", i, ".root"))))
 	}
-	seconds := func(workers int) float64 {
+	taskset := refdata.Program(b, "taskset")
+	seconds := func(workers int, cores string) float64 {
+		// Children inherit the cores from this process.
+		s.check(exec.Command(taskset, "--all-tasks", "--pid", "--cpu-list", cores, fmt.Sprint(os.Getpid())).Run())
 		s.check(os.RemoveAll(s.path("out")))
 		began := time.Now()
 		s.start("jobs", "run", "tpc-async", "--input=ctf", "--output=out", "--gpu=off", "--threads=1", fmt.Sprint("--workers=", workers)).wait(0)
 		return time.Since(began).Seconds()
 	}
 	for b.Loop() {
-		one := seconds(1)
-		b.ReportMetric(one, "s/one-worker")
-		b.ReportMetric(one/seconds(2), "speedup")
+		alone, one, two := seconds(1, "0"), seconds(1, "0,1"), seconds(2, "0,1")
+		b.ReportMetric(alone/two, "speedup-with-a-core-each")
+		b.ReportMetric(one/two, "speedup-on-two-cores")
 	}
 }
 

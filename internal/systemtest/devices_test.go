@@ -211,7 +211,7 @@ type Conduct struct {
 	At     uint32        `option:"at" default:"5" help:"The counter at which it does."`
 	Gate   string        `option:"gate" help:"The file for which the faults gate and progress wait."`
 	Say    string        `option:"say" help:"What it logs at that counter."`
-	Census bool          `option:"census" help:"Print the goroutines and the heap at the end of each run."`
+	Census int           `option:"census" help:"Period, in runs, at which it prints its goroutines and heap."`
 
 	BadRecovery bool `option:"bad-recovery" help:"Panic in Recover."`
 }
@@ -226,8 +226,10 @@ func (c *Conduct) Recover(*dpl.Run) error {
 	return nil
 }
 
+var finishedRuns int
+
 func (c *Conduct) Finish(context.Context, *dpl.Timeframe) error {
-	if c.Census {
+	if finishedRuns++; c.Census > 0 && finishedRuns%c.Census == 0 {
 		var memory runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&memory)

@@ -45,7 +45,7 @@ func TestManyRunsNeitherMixNorGrow(t *testing.T) {
 	}
 	// Each device checks that all its data has the run and counter of its timeframe.
 	job := startControlled(t, chain(t, theTally, theMonitor), "--pipeline=stage:2", "source.words=2000", "source.vary=true",
-		"stage.jitter=200us", "tally.period=1ms", "sink.census=true")
+		"stage.jitter=200us", "tally.period=1ms", fmt.Sprint("sink.census=", runs/2))
 	pids := pidsOf(job.Ctl(verb("status")))
 	var early *supervisor.Status
 	var descriptors int
@@ -71,8 +71,8 @@ func TestManyRunsNeitherMixNorGrow(t *testing.T) {
 	equal(t, "arrivals", int(result.Totals["TST/B"]), result.Timeframes.Admitted)
 	census := regexp.MustCompile(`census (\d+) (\d+)`).FindAllStringSubmatch(result.Output, -1)
 	for i, most := range []int{2, 64 << 10} {
-		if before, after := must(strconv.Atoi(census[runs/2][1+i])), must(strconv.Atoi(census[runs-1][1+i])); after > before+most {
-			t.Errorf("the sink's goroutines and heap went from %q to %q", census[runs/2][1:], census[runs-1][1:])
+		if before, after := must(strconv.Atoi(census[0][1+i])), must(strconv.Atoi(census[1][1+i])); after > before+most {
+			t.Errorf("the sink's goroutines and heap went from %q to %q", census[0][1:], census[1][1:])
 		}
 	}
 	t.Logf("%d runs, %d timeframes", runs, result.Timeframes.Admitted)
