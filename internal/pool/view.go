@@ -26,7 +26,7 @@ func Map(file *os.File, numaNode int) (*View, error) {
 	}
 	view := &View{numaNode: numaNode, populated: map[int64]int64{}}
 	for mapping, protection := range map[*[]byte]int{&view.readOnly: unix.PROT_READ, &view.writable: unix.PROT_READ | unix.PROT_WRITE} {
-		if *mapping, err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), protection, unix.MAP_SHARED|unix.MAP_NORESERVE); err != nil {
+		if *mapping, err = mapAligned(file, info.Size(), protection); err != nil {
 			return nil, fmt.Errorf("mapping the memory pool: %w", err)
 		}
 		// A core dump would give every address of the sparse range a page.
@@ -56,12 +56,27 @@ func (v *View) Output(offset, size, leased int64) ([]byte, error) {
 		}
 		to := min(leased, (size+populateStep-1)/populateStep*populateStep)
 		v.populated[offset] = to
+		v.askForHugePages(offset+from, offset+to)
 		_ = unix.Madvise(v.writable[offset+from:offset+to], unix.MADV_POPULATE_WRITE) // before Linux 5.14, faults do it
 		if err := v.checkPlacement(offset + to - 1); err != nil {
 			return nil, err
 		}
 	}
 	return v.writable[offset : offset+size : offset+size], nil
+}
+
+const hugePage = 2 << 20
+
+// askForHugePages backs the whole huge pages within a range by such, which are several times cheaper to get,
+// map and free. Unlike the hint MADV_HUGEPAGE, this works whatever shmem_enabled says, from Linux 6.1.
+// The kernel wants each to have a small page already.
+func (v *View) askForHugePages(from, to int64) {
+	for at := (from + hugePage - 1) &^ (hugePage - 1); at+hugePage <= to; at += hugePage {
+		_ = unix.Madvise(v.writable[at:at+1], unix.MADV_POPULATE_WRITE)
+		if unix.Madvise(v.writable[at:at+hugePage], unix.MADV_COLLAPSE) != nil {
+			return // small pages do as well
+		}
+	}
 }
 
 func (v *View) checkPlacement(offset int64) error {
@@ -78,4 +93,15 @@ func (v *View) checkPlacement(offset int64) error {
 		return fmt.Errorf("its pages of the pool lie on NUMA node %d instead of %d", node, v.numaNode)
 	}
 	return nil
+}
+
+// mapAligned maps a file at a multiple of the size of a huge page.
+func mapAligned(file *os.File, size int64, protection int) ([]byte, error) {
+	room, err := unix.MmapPtr(-1, 0, nil, uintptr(size+hugePage), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil, err
+	}
+	start := unsafe.Add(room, -uintptr(room)%hugePage)
+	_, err = unix.MmapPtr(int(file.Fd()), 0, start, uintptr(size), protection, unix.MAP_SHARED|unix.MAP_NORESERVE|unix.MAP_FIXED)
+	return unsafe.Slice((*byte)(start), size), err
 }
