@@ -77,7 +77,7 @@ func Start(tb testing.TB, program string, args ...string) *Job {
 	}
 	defer func() { _ = output.Close() }()
 	j.command = exec.Command(program, slices.Concat([]string{"run", "--session", j.Session, "--report", filepath.Join(j.dir, "report")}, args)...)
-	j.command.Stdout, j.command.Stderr, j.command.SysProcAttr = output, output, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	j.command.Stdout, j.command.Stderr, j.command.SysProcAttr = output, output, &syscall.SysProcAttr{Setpgid: true}
 	if err := j.command.Start(); err != nil {
 		tb.Fatal(err)
 	}
