@@ -57,7 +57,7 @@ func TestOneOfTwoDestinationsStalls(t *testing.T) {
 		if whenFull == "wait" {
 			awaitActivity(sender, "receiver of channel stalled to make room")
 		} else {
-			awaitAdmitted(healthy, n)
+			healthy.Wait(0)
 		}
 		signalAll(stalled, syscall.SIGCONT)
 		equal(t, "the healthy one's timeframes", healthy.Wait(0).Timeframes.Completed, n)
