@@ -93,6 +93,9 @@ func rerunSanitized(t *testing.T) ([]byte, error) {
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run", pattern)
 	child.Env = append(os.Environ(), sanitizedVariable+"=1", "LD_PRELOAD="+sanitizer, "ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0")
 	output, err := child.CombinedOutput()
+	if err == nil && strings.Contains(string(output), "--- SKIP: "+t.Name()) {
+		t.Skipf("%s", output)
+	}
 	if err == nil && !strings.Contains(string(output), "--- PASS: "+t.Name()) {
 		t.Fatalf("the test did not run under the sanitizers:\n%s", output)
 	}
