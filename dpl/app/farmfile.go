@@ -37,12 +37,8 @@ func (p *program) loadFarm(path string, nats natsconn.Options) (_ *farmFile, err
 	if f.self, err = os.Executable(); err != nil {
 		return nil, err
 	}
-	for _, file := range []*string{&nats.Creds, &nats.CA, &nats.Cert, &nats.Key} {
-		if *file != "" {
-			if *file, err = filepath.Abs(*file); err != nil {
-				return nil, err
-			}
-		}
+	if err := nats.MakePathsAbsolute(); err != nil {
+		return nil, err
 	}
 	f.path, f.natsArgs = filepath.Join(f.Dir, filepath.Base(path)), nats.Args()
 	outlines := make([][]topology.Device, len(f.Groups))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -54,10 +53,8 @@ func (f *queueFlags) visit(name string, command func(context.Context, *jobs.Queu
 	if err := f.NATS.Check(); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
-	for _, path := range []*string{&f.NATS.Creds, &f.NATS.CA, &f.NATS.Cert, &f.NATS.Key} {
-		if absolute, err := filepath.Abs(*path); *path != "" && err == nil { // workers change their working folder
-			*path = absolute
-		}
+	if err := f.NATS.MakePathsAbsolute(); err != nil {
+		return err
 	}
 	ctx := untilSignal()
 	conn, err := f.NATS.Connect("driftline jobs " + name)

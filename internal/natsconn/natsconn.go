@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,16 @@ func (o Options) Args() (args []string) {
 		}
 	}
 	return args
+}
+
+// MakePathsAbsolute keeps the files valid for a process with another working folder.
+func (o *Options) MakePathsAbsolute() (err error) {
+	for _, path := range []*string{&o.Creds, &o.CA, &o.Cert, &o.Key} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	return err
 }
 
 // Check refuses options that cannot work, without reading a file or contacting a server.
