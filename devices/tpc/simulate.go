@@ -25,6 +25,7 @@ var simulateCommand = app.Command{Name: "simulate", Help: "Write simulated raw T
 
 type simulateFlags struct {
 	Preset      string   `default:"pbpb" enum:"pp,pbpb" help:"The collisions: one of ${enum}."`
+	Occupancy   *float64 `placeholder:"PERCENT" help:"Scale the collisions so that about this many percent of the samples are occupied."`
 	Output      string   `required:"" placeholder:"DIR" help:"Folder for the raw files, the pad map and the truth."`
 	Orbits      int      `default:"2" help:"Length of a timeframe. A real one has 32, and over 2 GB for pbpb."`
 	Timeframes  int      `default:"1" help:"Number of timeframes."`
@@ -75,6 +76,11 @@ func (f *simulateFlags) config() (config sim.Config, err error) {
 	}
 	config.Orbits, config.Seed, config.Format, config.Threads = f.Orbits, f.Seed, f.Format, int(f.Threads)
 	config.Signal, config.GainSpread, config.GainSeed = f.Signal, f.GainSpread, f.GainSeed
+	if f.Occupancy != nil {
+		if err := config.SetOccupancy(*f.Occupancy / 100); err != nil {
+			return config, fmt.Errorf("--occupancy: %w", err)
+		}
+	}
 	if f.Bz != nil {
 		config.Bz = *f.Bz
 	}

@@ -71,6 +71,19 @@ func PP() Config {
 	return c
 }
 
+// SetOccupancy scales the collisions so that about this share of the samples is occupied, as in 0.3.
+// The share is met within a tenth of itself once a timeframe has some thousands of particles.
+func (c *Config) SetOccupancy(share float64) error {
+	const least, most = 0.0002, 0.5
+	// Each primary per time bin covers this share of the cells, some of which are covered already.
+	const coverage = 0.0024
+	if !(share >= least && share <= most) {
+		return fmt.Errorf("an occupancy of %.3g %% is not between %g %% and %g %%", 100*share, 100*least, 100*most)
+	}
+	c.Primaries = -math.Log1p(noiseOccupancy-share) / coverage * c.Spacing
+	return nil
+}
+
 // Check returns an error if the configuration cannot be simulated.
 func (c *Config) Check() error {
 	const maxBz, maxParticlesPerBin, maxSignal, maxGainSpread = 20, 500, 1000, 0.5

@@ -68,6 +68,21 @@ func TestPbPb(t *testing.T) {
 	within(t, "efficiency", agreement.Efficiency(), 0.8, 0.95)
 }
 
+func TestOccupancyCanBeChosen(t *testing.T) {
+	for _, share := range []float64{0.001, 0.01} {
+		config := sim.PbPb()
+		if err := config.SetOccupancy(share); err != nil {
+			t.Fatal(err)
+		}
+		within(t, "occupancy", config.Occupancy(simulate(t, config, 1).Samples), 0.9*share, 1.1*share)
+	}
+	for _, share := range []float64{0, -1, 0.51, math.NaN()} {
+		if config := sim.PbPb(); config.SetOccupancy(share) == nil {
+			t.Errorf("an occupancy of %g was taken", share)
+		}
+	}
+}
+
 func TestClustersLieOnTheTruth(t *testing.T) {
 	config := sim.PP()
 	config.Orbits = 5
