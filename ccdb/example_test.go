@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/driftline-dpl/driftline/ccdb"
-	"github.com/driftline-dpl/driftline/ccdb/server"
+	"github.com/driftline-dpl/driftline/internal/ccdb/server"
 )
 
 func Example() {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/driftline-dpl/driftline/ccdb"
-	"github.com/driftline-dpl/driftline/ccdb/server"
+	"github.com/driftline-dpl/driftline/internal/ccdb/server"
 )
 
 // Server is a server that loopback may write to. It ends with the test.

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/payload/payloadtest"
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/ccdb/payloadtest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
-	"github.com/driftline-dpl/driftline/ccdb/payload/payloadtest"
+	"github.com/driftline-dpl/driftline/internal/ccdb/payloadtest"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )

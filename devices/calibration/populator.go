@@ -15,8 +15,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/driftline-dpl/driftline/ccdb"
-	"github.com/driftline-dpl/driftline/ccdb/spool"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/ccdb/spool"
 )
 
 // Populator returns the definition of ccdb-populator.

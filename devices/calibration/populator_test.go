@@ -12,9 +12,9 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
-	"github.com/driftline-dpl/driftline/ccdb/spool"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
+	"github.com/driftline-dpl/driftline/internal/ccdb/spool"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/outfile"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
-	"github.com/driftline-dpl/driftline/ccdb/spool"
+	"github.com/driftline-dpl/driftline/internal/ccdb/spool"
 )
 
 type putCommand struct {

@@ -17,8 +17,8 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/driftline-dpl/driftline/ccdb"
-	"github.com/driftline-dpl/driftline/ccdb/server"
 	"github.com/driftline-dpl/driftline/internal/bytesize"
+	"github.com/driftline-dpl/driftline/internal/ccdb/server"
 )
 
 const tokenName = "write-token"

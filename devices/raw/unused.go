@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/driftline-dpl/driftline/devices/internal/zspage"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
@@ -46,7 +46,7 @@ func (o Leftovers) minds(link tffile.Link) bool {
 type unused struct {
 	kinds         map[string]bool
 	blocks, bytes int64
-	tpc           zs.Census
+	tpc           zspage.Foreign
 }
 
 // addBlock takes a block that no device consumes.
@@ -66,7 +66,7 @@ func (u *unused) addBlock(header *tffile.Header) {
 }
 
 // addTPCPages takes a payload of which only the ZS pages are used.
-func (u *unused) addTPCPages(payload []byte) { u.tpc.Add(payload, zs.Window{}) }
+func (u *unused) addTPCPages(payload []byte) { u.tpc.Add(payload) }
 
 // settle counts the unused data, or returns the end of a sentence that refuses it.
 func (u *unused) settle(options Leftovers, tf *dpl.Timeframe) error {

@@ -9,10 +9,10 @@ import (
 	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
-	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cluster"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/gpu"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rawtest"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs/zsenc"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
 )

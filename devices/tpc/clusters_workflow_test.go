@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/driftline-dpl/driftline/devices/internal/zspage"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs/zspage"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )

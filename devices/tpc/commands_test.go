@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/driftline-dpl/driftline/devices/arrowio/flat"
-	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
-	"github.com/driftline-dpl/driftline/devices/tpc/sim"
+	"github.com/driftline-dpl/driftline/devices/internal/flat"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cluster"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/driftline-dpl/driftline/devices/arrowio/flat"
+	"github.com/driftline-dpl/driftline/devices/internal/flat"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
-	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/refdata"

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/devices/tpc/compress"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/compress"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"

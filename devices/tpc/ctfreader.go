@@ -10,8 +10,8 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
 	"github.com/driftline-dpl/driftline/devices/inputs"
-	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 )

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/bytesize"

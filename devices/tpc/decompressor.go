@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/driftline-dpl/driftline/devices/accel"
-	"github.com/driftline-dpl/driftline/devices/tpc/compress"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/compress"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/gpu"

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
-	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 )

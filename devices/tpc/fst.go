@@ -18,13 +18,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/driftline-dpl/driftline/devices/arrowio/flat"
+	"github.com/driftline-dpl/driftline/devices/internal/flat"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
-	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
-	"github.com/driftline-dpl/driftline/devices/tpc/sim"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cluster"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs"
 	"github.com/driftline-dpl/driftline/dpl/app"
 	"github.com/driftline-dpl/driftline/outfile"
 )

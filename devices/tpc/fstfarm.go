@@ -20,8 +20,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/ledger"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/nodes"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/outfile"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
-	"github.com/driftline-dpl/driftline/devices/tpc/sim"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/batches"
 	"github.com/driftline-dpl/driftline/outfile"

@@ -11,7 +11,7 @@ import (
 	"github.com/driftline-dpl/driftline/devices/calibration"
 	"github.com/driftline-dpl/driftline/devices/calibration/timeslot"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
-	"github.com/driftline-dpl/driftline/devices/tpc/gainfit"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/gainfit"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl"
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
-	"github.com/driftline-dpl/driftline/devices/tpc/sim"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
 	"github.com/driftline-dpl/driftline/internal/clitest"

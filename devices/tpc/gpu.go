@@ -1,8 +1,8 @@
 package tpc
 
 import (
-	"github.com/driftline-dpl/driftline/devices/tpc/cluster"
-	"github.com/driftline-dpl/driftline/devices/tpc/compress"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/cluster"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/compress"
 	"github.com/driftline-dpl/driftline/gpu"
 )
 

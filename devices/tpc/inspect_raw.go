@@ -17,9 +17,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
-	"github.com/driftline-dpl/driftline/devices/tpc/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/ctf"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
 	"github.com/driftline-dpl/driftline/dpl/app"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/driftline-dpl/driftline/devices/tpc/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
-	"github.com/driftline-dpl/driftline/devices/tpc/sim"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/drift"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/dpl/app"
 	"github.com/driftline-dpl/driftline/outfile"
 )

@@ -6,8 +6,8 @@ import (
 	"runtime/debug"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/track"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
-	"github.com/driftline-dpl/driftline/devices/tpc/track"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/devices/raw"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
-	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
-	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 )

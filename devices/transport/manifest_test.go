@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 )
 
 func TestATimeframeDamagedOnAllSendersFitsInAMessage(t *testing.T) {

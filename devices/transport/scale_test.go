@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/natsconn/natstest"

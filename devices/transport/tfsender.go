@@ -12,7 +12,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
-	"github.com/driftline-dpl/driftline/devices/transport/assign"
+	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/outfile"
 )

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 // catalogCommand is the first argument of a process that answers one question about its devices.

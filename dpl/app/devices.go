@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/driftline-dpl/driftline/internal/port"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 type devicesCommand struct {

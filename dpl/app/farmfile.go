@@ -16,7 +16,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/pool"
 	"github.com/driftline-dpl/driftline/internal/slurm"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // farmFile is a farm file as this program reads it. All its paths are absolute.

@@ -13,7 +13,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/jobs"
 	"github.com/driftline-dpl/driftline/internal/port"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // jobFlags say what a job is.

@@ -20,8 +20,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/outfile"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 type runCommand struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/natsconn/natstest"
 	"github.com/driftline-dpl/driftline/internal/nodes"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // BenchmarkFullSize has 554 real agents, each with its own connection, in one process with their server. They start no workflows.

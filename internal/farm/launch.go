@@ -16,7 +16,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/nodes"
 	"github.com/driftline-dpl/driftline/internal/slurm"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // Launcher starts a farm's agents, which exit when it goes down. All its paths are absolute.

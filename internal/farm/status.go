@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/driftline-dpl/driftline/internal/nodes"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // Status is a view as users see it.

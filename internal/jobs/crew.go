@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sys/unix"
 
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // Fetcher returns a copy of a remote input.

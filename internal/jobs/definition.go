@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/driftline-dpl/driftline/internal/port"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // Definition has all that decides a job's results, but for the input, and nothing else.

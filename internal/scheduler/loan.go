@@ -2,8 +2,8 @@ package scheduler
 
 import (
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 // Loan shows a value of a watched output to someone outside the workflow, who soon calls Return.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 const pageSize = 4096

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 // Config is the size of the node.

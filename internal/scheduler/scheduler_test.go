@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 var seeds = flag.Uint64("seeds", 200, "random cases for each property")

@@ -12,8 +12,8 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/suggest"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 type reply = control.Reply[Status]

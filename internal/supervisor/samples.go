@@ -11,7 +11,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // Sample is a value that passed over an edge of the workflow. Its Number is 0 outside a timeframe.

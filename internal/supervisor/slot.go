@@ -16,7 +16,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/proc"
-	"github.com/driftline-dpl/driftline/topology"
+	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
 // slot is one replica of a device, whichever process fills it.

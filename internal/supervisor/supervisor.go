@@ -23,9 +23,9 @@ import (
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/scheduler"
+	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
 	"github.com/driftline-dpl/driftline/outfile"
-	"github.com/driftline-dpl/driftline/topology"
 )
 
 // Config says what to run, and how.

@@ -20,9 +20,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/payload/payloadtest"
 	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/internal/ccdb/payloadtest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs"
-	"github.com/driftline-dpl/driftline/devices/tpc/zs/zsenc"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs/zsenc"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 
