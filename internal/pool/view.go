@@ -54,7 +54,11 @@ func (v *View) Output(offset, size, leased int64) ([]byte, error) {
 		if len(v.populated) > mostPopulated {
 			clear(v.populated)
 		}
-		to := min(leased, (size+populateStep-1)/populateStep*populateStep)
+		step := int64(populateStep)
+		if size >= hugePage/2 {
+			step = hugePage
+		}
+		to := min(leased, (offset+size+step-1)/step*step-offset)
 		v.populated[offset] = to
 		v.askForHugePages(offset+from, offset+to)
 		_ = unix.Madvise(v.writable[offset+from:offset+to], unix.MADV_POPULATE_WRITE) // before Linux 5.14, faults do it
@@ -71,11 +75,12 @@ const hugePage = 2 << 20
 // map and free. Unlike the hint MADV_HUGEPAGE, this works whatever shmem_enabled says, from Linux 6.1.
 // The kernel wants each to have a small page already.
 func (v *View) askForHugePages(from, to int64) {
-	for at := (from + hugePage - 1) &^ (hugePage - 1); at+hugePage <= to; at += hugePage {
+	from, to = (from+hugePage-1)&^(hugePage-1), to&^(hugePage-1)
+	for at := from; at < to; at += hugePage {
 		_ = unix.Madvise(v.writable[at:at+1], unix.MADV_POPULATE_WRITE)
-		if unix.Madvise(v.writable[at:at+hugePage], unix.MADV_COLLAPSE) != nil {
-			return // small pages do as well
-		}
+	}
+	if from < to {
+		_ = unix.Madvise(v.writable[from:to], unix.MADV_COLLAPSE) // small pages do as well
 	}
 }
 

@@ -54,6 +54,15 @@ func (s *Scheduler) wholePages(size int64) int64 {
 	return (size + s.config.PageSize - 1) / s.config.PageSize * s.config.PageSize
 }
 
+// hugePagesIfLarge rounds a large size up further. Extents then start, and leases end, where huge pages do.
+func (s *Scheduler) hugePagesIfLarge(size int64) int64 {
+	const hugePage = 2 << 20
+	if size >= hugePage/2 {
+		size = (size + hugePage - 1) / hugePage * hugePage
+	}
+	return s.wholePages(size)
+}
+
 func (s *Scheduler) chargeRound(r *round, held, need int64) {
 	s.critical += held
 	r.held += held
@@ -204,7 +213,7 @@ func (s *Scheduler) grant(w *worker) bool {
 	leases := make([]wire.Lease, len(c.wants))
 	for i, want := range c.wants {
 		e := extents[i]
-		generous := min(e.capacity, max(e.committed, s.wholePages(want.Size+want.Size/4)))
+		generous := min(e.capacity, max(e.committed, s.hugePagesIfLarge(want.Size+want.Size/4)))
 		if extra := generous - e.charged; extra <= spare && len(s.asking) <= 1 && generous-e.committed <= s.config.Memory-s.pages.committed {
 			spare -= extra
 			e.charged = generous
@@ -228,7 +237,7 @@ func (s *Scheduler) findExtents(w *worker) (extents []*extent, found bool) {
 			asked := max(size, s.wholePages(min(want.Capacity, s.config.Memory)))
 			shelf := &w.shelves[want.Buffer]
 			if e = s.pages.take(shelf, asked); e == nil {
-				e = s.newExtent(shelf, size, max(asked, min(max(2*asked, 8*size, minCapacity), s.wholePages(s.config.Memory))))
+				e = s.newExtent(shelf, size, s.hugePagesIfLarge(max(asked, min(max(2*asked, 8*size, minCapacity), s.config.Memory))))
 			}
 		}
 		if e == nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -95,8 +96,9 @@ type connections struct {
 
 func (c *connections) addTable(table io.Reader) error {
 	lines := textlines.NewScanner(table)
+	var fields []string
 	for number := 1; lines.Scan(); number++ {
-		if fields := strings.Fields(lines.Text()); len(fields) > 0 {
+		if fields = slices.AppendSeq(fields[:0], strings.FieldsSeq(lines.Text())); len(fields) > 0 {
 			if err := c.addLine(fields); err != nil {
 				return fmt.Errorf("line %d: %w", number, err)
 			}

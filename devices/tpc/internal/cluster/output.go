@@ -78,7 +78,8 @@ type table[T any] struct {
 
 // claim makes room for a region's rows and returns the first. Calls must not overlap.
 func claim[T, R any](t *table[T], rows *[geometry.MaxRegionRows][]R) (first int, err error) {
-	const leastStep = 1 << 15
+	// The first step stays below the usual number of clusters, but is long enough to get huge pages.
+	const leastStep, samplesPerFirstRow = 1 << 15, 16
 	first = t.used
 	for _, row := range rows {
 		t.used += len(row)
@@ -86,7 +87,7 @@ func claim[T, R any](t *table[T], rows *[geometry.MaxRegionRows][]R) (first int,
 	if t.used > t.rows {
 		t.moving.Lock()
 		defer t.moving.Unlock()
-		t.rows = min(t.bound, t.used+max(t.used/8, leastStep))
+		t.rows = min(t.bound, max(t.used+max(t.used/8, leastStep), t.bound/samplesPerFirstRow))
 		var columns *T
 		if columns, err = t.resize(t.rows); err == nil {
 			t.columns = columns
