@@ -1,9 +1,7 @@
 package compress
 
 import (
-	"runtime"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 
@@ -110,21 +108,6 @@ func sameLengths(lengths ...int) bool { return slices.Min(lengths) == slices.Max
 // resize returns a buffer of a length, with any content.
 func resize[T any](buffer []T, length int) []T { return slices.Grow(buffer[:0], length)[:length] }
 
-const cacheLine = 64
-
-// warm brings a piece of a column into the cache. In a loop that does nothing else the misses
-// overlap, where amid the real work they would wait for one another.
-func warm[T uint8 | uint16 | uint32](column []T) {
-	var sum T
-	for i := 0; i < len(column); i += cacheLine / int(unsafe.Sizeof(sum)) {
-		sum += column[i]
-	}
-	if len(column) > 0 {
-		sum += column[len(column)-1]
-	}
-	runtime.KeepAlive(sum)
-}
-
 func fill(column []uint8, value uint8) {
 	if len(column) > 0 {
 		column[0] = value
@@ -134,16 +117,12 @@ func fill(column []uint8, value uint8) {
 	}
 }
 
+// gather would lose its registers if it were inlined.
+//
+//go:noinline
 func gather[T any](to, from []T, indices []uint32) {
 	to = to[:len(indices)]
 	for i, index := range indices {
 		to[i] = from[index]
-	}
-}
-
-func scatter[T any](to, from []T, indices []uint32) {
-	from = from[:len(indices)]
-	for i, index := range indices {
-		to[index] = from[i]
 	}
 }

@@ -4,9 +4,14 @@ import (
 	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/prefetch"
+	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 )
 
 // trackDecoder decodes a share of the tracks.
+//
+// Tracks lie scattered in the input, and their clusters in the output. So all memory is asked for well
+// before its use, a little with each track, and a window's output is written a few columns at a time.
 type trackDecoder struct {
 	*decoder
 	tracks []uint32
@@ -14,10 +19,13 @@ type trackDecoder struct {
 	cursors [newLeg]uint32
 	lost    int
 
-	// The clusters of the current window, track after track.
+	// The current window: its clusters, track after track, and the groups that its tracks form.
 	places  []uint16
 	targets []uint32 // in the output
-	group   group
+	members []member
+	groups  [window / lanes]group
+	// stretches has the parts of the output that the window fills.
+	stretches []stretch
 }
 
 // member is a track of the current window.
@@ -26,6 +34,8 @@ type member struct {
 	places  []uint16
 	targets []uint32
 }
+
+type stretch struct{ from, to uint32 }
 
 func (d *trackDecoder) count() error {
 	for tracks := range slices.Chunk(d.tracks, window) {
@@ -44,24 +54,26 @@ func (d *decoder) residualsOf(track uint32) (from, to uint32) {
 	return d.starts[track] - track, d.starts[track+1] - track - 1
 }
 
-// walk finds the places of a window's clusters.
+// walk makes some tracks the members of the window, and finds the places of their clusters.
 func (d *trackDecoder) walk(tracks []uint32) error {
 	in, total := &d.in.Residuals, 0
 	for _, track := range tracks {
-		from, to := d.residualsOf(track)
-		warm(in.RowDiff[from:to])
-		warm(in.SectorLegDiff[from:to])
-		total += int(to-from) + 1
+		total += int(d.starts[track+1] - d.starts[track])
 	}
-	d.places = resize(d.places, total)
-	places := d.places
-	for _, track := range tracks {
-		from, to := d.residualsOf(track)
+	d.places, d.targets, d.members = resize(d.places, total), resize(d.targets, total), resize(d.members, len(tracks))
+	places, targets := d.places, d.targets
+	for i, track := range tracks {
+		from, to := d.residualsOf(ahead(tracks, i))
+		prefetchSteps(in, from, to)
+
+		from, to = d.residualsOf(track)
+		length := 1 + to - from
 		places[0] = placeOf(d.in.Tracks.Sector[track], d.in.Tracks.Row[track])
-		if !takeSteps(places[1:][:to-from], places[0], in.RowDiff[from:], in.SectorLegDiff[from:], previousMask(d.in.Mode)) {
+		if !takeSteps(places[1:length], places[0], in.RowDiff[from:], in.SectorLegDiff[from:], previousMask(d.in.Mode)) {
 			return corrupt("track %d steps to a row or sector that does not exist", track)
 		}
-		places = places[1+to-from:]
+		d.members[i] = member{track, places[:length], targets[:length]}
+		places, targets = places[length:], targets[length:]
 	}
 	return nil
 }
@@ -94,71 +106,66 @@ func (d *trackDecoder) decode() error {
 			return err
 		}
 		d.aim()
-		var members [lanes]member
-		places, targets := d.places, d.targets
-		for tracks := range slices.Chunk(tracks, lanes) {
-			for lane, track := range tracks {
-				length := d.in.Tracks.Clusters[track]
-				members[lane] = member{track, places[:length], targets[:length]}
-				places, targets = places[length:], targets[length:]
-			}
-			d.decodeGroup(members[:len(tracks)])
+		for first := 0; first < len(tracks); first += lanes {
+			d.follow(first)
 		}
+		d.store()
 	}
 	return nil
 }
 
-// aim finds the targets of a window's clusters, and brings them into the cache.
+// aim finds the targets of the window's clusters.
 func (d *trackDecoder) aim() {
-	before := d.cursors
-	d.targets = resize(d.targets, len(d.places))
-	targets := d.targets[:len(d.places)]
+	const usedPlaces, fewClusters = geometry.Sectors << sectorShift, 8
+	before, targets := [usedPlaces]uint32(d.cursors[:]), d.targets[:len(d.places)]
 	for i, place := range d.places {
 		targets[i] = d.cursors[place%newLeg]
 		d.cursors[place%newLeg]++
 	}
-	for place, from := range before[:geometry.Sectors<<sectorShift] {
-		if to := d.cursors[place]; to-from > cacheLine/4 {
-			warm(d.out.Time[from:to])
-			warm(d.out.Pad[from:to])
-			warm(d.out.QTot[from:to])
-			warm(d.out.QMax[from:to])
-			warm(d.out.Flags[from:to])
-			warm(d.out.SigmaPad[from:to])
-			warm(d.out.SigmaTime[from:to])
+	d.stretches = d.stretches[:0]
+	for place, from := range &before {
+		if to := d.cursors[place]; to-from > fewClusters {
+			d.stretches = append(d.stretches, stretch{from, to})
 		}
 	}
 }
 
-func (d *trackDecoder) decodeGroup(members []member) {
-	for _, m := range members {
-		from, to := d.residualsOf(m.track)
-		warm(d.in.Residuals.Pad[from:to])
-		warm(d.in.Residuals.Time[from:to])
-		a, from, to := &d.in.Attached, d.starts[m.track], d.starts[m.track+1]
-		warm(a.QTot[from:to])
-		warm(a.QMax[from:to])
-		warm(a.Flags[from:to])
-		warm(a.SigmaPad[from:to])
-		warm(a.SigmaTime[from:to])
+// follow runs the track model for the group that starts with a member.
+func (d *trackDecoder) follow(first int) {
+	g, t, in := &d.groups[first/lanes], &d.in.Tracks, &d.in.Residuals
+	g.reset(uint16(len(d.members[first].places)))
+	for i := first; i < min(first+lanes, len(d.members)); i++ {
+		d.prefetch(i)
+		m, lane := &d.members[i], i-first
+		at, _ := d.residualsOf(m.track)
+		g.first.set(lane, head{place: int32(m.places[0]), pad: int32(t.Pad[m.track]), time: int32(t.Time[m.track]), qPt: int32(t.QPt[m.track])})
+		loadResiduals(g.hits, lane, m.places[1:], in.Pad[at:], in.Time[at:])
+		g.endLane(lane, len(m.places)-1, m.places[len(m.places)-1])
 	}
-	d.group.reset(uint16(len(members[0].places)))
-	for lane, m := range members {
-		d.load(lane, m.track, m.places)
-	}
-	decodeTrackLanes(d.model, &d.group.first, d.group.hits)
-	for lane, m := range members {
-		d.store(lane, m.track, m.targets)
+	decodeTrackLanes(d.model, &g.first, g.hits)
+}
+
+// prefetch asks for a later member's residuals, for this one's other columns, and for its share of the output.
+func (d *trackDecoder) prefetch(member int) {
+	from, to := d.residualsOf(ahead(d.members, member).track)
+	prefetchResiduals(&d.in.Residuals, from, to)
+	track := d.members[member].track
+	prefetchAttached(&d.in.Attached, d.starts[track], d.starts[track+1])
+	for i := member; i < len(d.stretches); i += len(d.members) {
+		out, from, to := d.out, d.stretches[i].from, d.stretches[i].to
+		prefetch.Slice(out.Time[from:to])
+		prefetch.Slice(out.Pad[from:to])
+		prefetch.Slice(out.QTot[from:to])
+		prefetch.Slice(out.QMax[from:to])
+		prefetch.Slice(out.Flags[from:to])
+		prefetch.Slice(out.SigmaPad[from:to])
+		prefetch.Slice(out.SigmaTime[from:to])
 	}
 }
 
-func (d *trackDecoder) load(lane int, track uint32, places []uint16) {
-	t, at := &d.in.Tracks, d.starts[track]-track
-	d.group.first.set(lane, head{place: int32(places[0]), pad: int32(t.Pad[track]), time: int32(t.Time[track]), qPt: int32(t.QPt[track])})
-	loadResiduals(d.group.hits, lane, places[1:], d.in.Residuals.Pad[at:], d.in.Residuals.Time[at:])
-	d.group.endLane(lane, len(places)-1, places[len(places)-1])
-}
-
+// loadResiduals, like the scattering loops, would lose its registers if it were inlined.
+//
+//go:noinline
 func loadResiduals(hits []hitLanes, lane int, places, pads []uint16, times []uint32) {
 	hits, pads, times = hits[:len(places)], pads[:len(places)], times[:len(places)]
 	for i, place := range places {
@@ -166,23 +173,44 @@ func loadResiduals(hits []hitLanes, lane int, places, pads []uint16, times []uin
 	}
 }
 
-func (d *trackDecoder) store(lane int, track uint32, targets []uint32) {
-	out := d.out
-	for _, target := range targets[min(1+int(d.group.first.followed[lane]), len(targets)):] {
-		out.Sector[target] = gap
-		d.lost++
+// store writes the window's clusters.
+func (d *trackDecoder) store() {
+	in, out := &d.in.Attached, d.out
+	for i, m := range d.members {
+		g, lane := &d.groups[i/lanes], i%lanes
+		for _, target := range m.targets[min(1+int(g.first.followed[lane]), len(m.targets)):] {
+			out.Sector[target] = gap
+			d.lost++
+		}
+		out.Pad[m.targets[0]], out.Time[m.targets[0]] = d.in.Tracks.Pad[m.track], d.in.Tracks.Time[m.track]
+		scatterPositions(out.Pad, out.Time, g.hits, lane, m.targets[1:])
 	}
-
-	out.Pad[targets[0]], out.Time[targets[0]] = d.in.Tracks.Pad[track], d.in.Tracks.Time[track]
-	scatterPositions(out.Pad, out.Time, d.group.hits, lane, targets[1:])
-	in, at := &d.in.Attached, d.starts[track]
-	scatter(out.QTot, in.QTot[at:], targets)
-	scatter(out.QMax, in.QMax[at:], targets)
-	scatter(out.Flags, in.Flags[at:], targets)
-	scatter(out.SigmaPad, in.SigmaPad[at:], targets)
-	scatter(out.SigmaTime, in.SigmaTime[at:], targets)
+	for _, m := range d.members {
+		at := d.starts[m.track]
+		scatterCharges(out.QTot, out.QMax, in.QTot[at:], in.QMax[at:], m.targets)
+	}
+	for _, m := range d.members {
+		scatterShapes(out, in, d.starts[m.track], m.targets)
+	}
 }
 
+//go:noinline
+func scatterCharges(toTot, toMax, qTot, qMax []uint16, targets []uint32) {
+	toMax, qTot, qMax = toMax[:len(toTot)], qTot[:len(targets)], qMax[:len(targets)]
+	for i, target := range targets {
+		toTot[target], toMax[target] = qTot[i], qMax[i]
+	}
+}
+
+func scatterShapes(out *tpcdata.Clusters, in *tpcdata.AttachedClusters, at uint32, targets []uint32) {
+	toFlags, toPad, toTime := out.Flags, out.SigmaPad[:len(out.Flags)], out.SigmaTime[:len(out.Flags)]
+	flags, pad, time := in.Flags[at:][:len(targets)], in.SigmaPad[at:][:len(targets)], in.SigmaTime[at:][:len(targets)]
+	for i, target := range targets {
+		toFlags[target], toPad[target], toTime[target] = flags[i], pad[i], time[i]
+	}
+}
+
+//go:noinline
 func scatterPositions(pads []uint16, times []uint32, hits []hitLanes, lane int, targets []uint32) {
 	hits, times, lane = hits[:len(targets)], times[:len(pads)], lane&(lanes-1)
 	for i, target := range targets {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/prefetch"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 )
 
@@ -65,10 +66,15 @@ func (e *Encoding) orderTracks() []uint32 {
 
 func (e *Encoding) attach(m *model, share []uint32) {
 	var g group
+	var seen sightings
 	lengths := e.attachment.lengths
 	for tracks := range slices.Chunk(share, window) {
-		for _, track := range tracks {
-			e.pickHits(m, track)
+		seen.gather(e, tracks)
+		at := 0
+		for i, track := range tracks {
+			e.prefetchHits(ahead(tracks, i))
+			e.pickHits(m, track, &seen, at)
+			at += int(e.in.Tracks.HitCount[track])
 		}
 		longestFirst(tracks, lengths)
 		for len(tracks) > 0 && lengths[tracks[len(tracks)-1]] == 0 {
@@ -87,27 +93,65 @@ func (e *Encoding) attach(m *model, share []uint32) {
 	}
 }
 
-// pickHits attaches the hits that a track may have. Only a cluster's owner touches its fate,
-// so threads do not meet, and no cluster is stored twice.
-func (e *Encoding) pickHits(m *model, track uint32) {
-	a, c, hits, owners := &e.attachment, e.in.Clusters, &e.in.Tracks.Hits, e.in.Tracks.Owners.Track
+// sightings has the clusters of a window's hits, track after track.
+type sightings struct {
+	clusters, times []uint32
+	owners          []int32
+	pads            []uint16
+	sectors, rows   []uint8
+}
+
+// gather takes one column at a time, so that its scattered reads overlap and have the cache to themselves.
+func (s *sightings) gather(e *Encoding, tracks []uint32) {
+	c, starts := e.in.Clusters, e.attachment.hitStarts
+	s.clusters = s.clusters[:0]
+	hitsOf := func(track uint32) []uint32 { return e.in.Tracks.Hits.Cluster[starts[track]:starts[track+1]] }
+	for i, track := range tracks {
+		prefetch.Slice(hitsOf(ahead(tracks, i)))
+		s.clusters = append(s.clusters, hitsOf(track)...)
+	}
+	s.owners = gathered(s.owners, e.in.Tracks.Owners.Track, s.clusters)
+	s.times, s.pads = gathered(s.times, c.Time, s.clusters), gathered(s.pads, c.Pad, s.clusters)
+	s.sectors, s.rows = gathered(s.sectors, c.Sector, s.clusters), gathered(s.rows, c.Row, s.clusters)
+}
+
+func gathered[T any](buffer, from []T, indices []uint32) []T {
+	buffer = resize(buffer, len(indices))
+	gather(buffer, from, indices)
+	return buffer
+}
+
+func (e *Encoding) prefetchHits(track uint32) {
+	a, hits := &e.attachment, &e.in.Tracks.Hits
 	from, to := a.hitStarts[track], a.hitStarts[track+1]
-	clusters, points := a.clusters[from:to], a.points[from:to]
+	prefetch.Slice(hits.Flags[from:to])
+	prefetch.Slice(hits.Leg[from:to])
+	prefetch.Slice(a.clusters[from:to])
+	prefetch.Slice(a.points[from:to])
+}
+
+// pickHits attaches the hits that a track may have, which start at a row of the sightings. Only a cluster's
+// owner touches its fate, so threads do not meet, and no cluster is stored twice.
+func (e *Encoding) pickHits(m *model, track uint32, seen *sightings, at int) {
+	a, hits := &e.attachment, &e.in.Tracks.Hits
+	from, to := a.hitStarts[track], a.hitStarts[track+1]
+	clusters, points, flags, legs := a.clusters[from:to], a.points[from:to], hits.Flags[from:to], hits.Leg[from:to]
 	var length int
 	var leg uint8
-	for hit := int(to) - 1; hit >= int(from) && length < math.MaxUint16; hit-- {
-		cluster := hits.Cluster[hit]
-		if hits.Flags[hit]&tpcdata.HitRejected != 0 || owners[cluster] != int32(track) || e.fates[cluster] != unattached {
+	for hit := len(flags) - 1; hit >= 0 && length < math.MaxUint16; hit-- {
+		i := at + hit
+		cluster := seen.clusters[i]
+		if flags[hit]&tpcdata.HitRejected != 0 || seen.owners[i] != int32(track) || e.fates[cluster] != unattached {
 			continue
 		}
-		p := point{time: c.Time[cluster], pad: c.Pad[cluster], place: placeOf(c.Sector[cluster], c.Row[cluster])}
+		p := point{time: seen.times[i], pad: seen.pads[i], place: placeOf(seen.sectors[i], seen.rows[i])}
 		if int32(p.pad) > lastPad(m.rows[p.place&rowMask].pads) || int32(p.time) > m.lastTime {
 			continue // the decoder would move it
 		}
-		if length > 0 && hits.Leg[hit] != leg {
+		if length > 0 && legs[hit] != leg {
 			p.place |= newLeg
 		}
-		clusters[length], points[length], leg = cluster, p, hits.Leg[hit]
+		clusters[length], points[length], leg = cluster, p, legs[hit]
 		e.fates[cluster] = attached
 		length++
 	}
@@ -154,7 +198,9 @@ func (e *Encoding) writeTracks(out *tpcdata.Compressed) {
 	}
 	forEach(e.threads, len(a.shares), func(share int) {
 		for tracks := range slices.Chunk(a.shares[share], window) {
-			for _, track := range tracks {
+			for i, track := range tracks {
+				next := ahead(tracks, i)
+				e.prefetchTrack(out, next, numbers[next], starts[next])
 				if a.lengths[track] > 0 {
 					e.writeTrack(out, track, numbers[track], starts[track])
 				}
@@ -166,6 +212,17 @@ func (e *Encoding) writeTracks(out *tpcdata.Compressed) {
 			gatherTracks(out.Attached.SigmaTime, c.SigmaTime, a, tracks, starts)
 		}
 	})
+}
+
+// prefetchTrack asks for what writing a track reads and writes in sequence.
+func (e *Encoding) prefetchTrack(out *tpcdata.Compressed, track, n, at uint32) {
+	clusters, points := e.attachment.of(track)
+	prefetch.Slice(clusters)
+	prefetch.Slice(points)
+	prefetchAttached(&out.Attached, at, at+uint32(len(points)))
+	from, to := at-n, at-n+uint32(max(len(points)-1, 0))
+	prefetchSteps(&out.Residuals, from, to)
+	prefetchResiduals(&out.Residuals, from, to)
 }
 
 // gatherTracks takes one column for a whole window, so that its scattered reads have the cache to themselves.
@@ -187,15 +244,20 @@ func (e *Encoding) writeTrack(out *tpcdata.Compressed, track, n, at uint32) {
 }
 
 func writeResiduals(out *tpcdata.Residuals, at uint32, points []point, keep uint16) {
-	previous, points := points[0].place, points[1:]
+	previous, points := points[0].place&keep, points[1:]
 	rowSteps, sectorSteps := out.RowDiff[at:][:len(points)], out.SectorLegDiff[at:][:len(points)]
 	pads, times := out.Pad[at:][:len(points)], out.Time[at:][:len(points)]
 	for i, p := range points {
+		pads[i], times[i] = p.pad, p.time
+	}
+	for i, p := range points {
 		sector, row := sectorAndRow(p.place)
-		previousSector, previousRow := sectorAndRow(previous & keep)
-		rowSteps[i] = stepModulo(previousRow, row, geometry.Rows)
-		sectorSteps[i] = stepModulo(previousSector, sector, geometry.Sectors) + uint8(p.place/newLeg)*geometry.Sectors
-		pads[i], times[i], previous = p.pad, p.time, p.place
+		previousSector, previousRow := sectorAndRow(previous)
+		rowSteps[i], sectorSteps[i] = stepModulo(previousRow, row, geometry.Rows), 0
+		if p.place >= newLeg || sector != previousSector {
+			sectorSteps[i] = stepModulo(previousSector, sector, geometry.Sectors) + uint8(p.place/newLeg)*geometry.Sectors
+		}
+		previous = p.place & keep
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	"math"
 	"slices"
 	"sort"
-	"unsafe"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/prefetch"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 )
 
@@ -291,13 +291,8 @@ func (w *window) lookAhead(sector, row, direction int, time, timePerRow int32) {
 	time += ahead * timePerRow
 	if cell := uint(time>>shift - w.firstCell); cell < uint(len(next.starts)) {
 		at := int(next.starts[cell]) - 2
-		prefetch(addressOf(next.hits, at), addressOf(next.pads, at), addressOf(later.starts, int((time+ahead*timePerRow)>>shift-w.firstCell)))
+		prefetch.Lines(prefetch.Address(next.hits, at), prefetch.Address(next.pads, at), prefetch.Address(later.starts, int((time+ahead*timePerRow)>>shift-w.firstCell)))
 	}
-}
-
-// addressOf returns where an element is or would be.
-func addressOf[T any](s []T, i int) uintptr {
-	return uintptr(unsafe.Pointer(unsafe.SliceData(s))) + uintptr(i)*unsafe.Sizeof(s[0])
 }
 
 // resized returns a slice of a length that starts with the given one.

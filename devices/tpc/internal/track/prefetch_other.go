@@ -1,5 +1,0 @@
-//go:build !amd64
-
-package track
-
-func prefetch(_, _, _ uintptr) {}
