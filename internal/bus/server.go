@@ -92,6 +92,8 @@ type Link struct {
 	subject string
 	stream  wire.Stream
 	pipes   Pipes
+	// routed is closed once the server has passed on all that the process wrote.
+	routed chan struct{}
 }
 
 // NewLink returns a link, and the pipes for the process to inherit. It calls ended, on another
@@ -105,6 +107,7 @@ func (s *Server) NewLink(ended func()) (*Link, Pipes, error) {
 	if err != nil {
 		return nil, theirs, errors.Join(err, theirs.Close(), ours.Close())
 	}
+	routed := make(chan struct{})
 	// However a copy ends, the link is over.
 	go func() {
 		_, _ = io.Copy(quietly(ours.Out), client)
@@ -112,11 +115,13 @@ func (s *Server) NewLink(ended func()) (*Link, Pipes, error) {
 	}()
 	go func() {
 		_, _ = io.Copy(client, quietly(ours.In))
+		_, _ = client.Write(nil) // returns when the server reads again
+		close(routed)
 		_ = client.Close()
 		ended()
 	}()
 	s.links++
-	return &Link{Number: s.links, conn: s.conn, subject: downPrefix + strconv.Itoa(s.links), pipes: ours}, theirs, nil
+	return &Link{Number: s.links, conn: s.conn, subject: downPrefix + strconv.Itoa(s.links), pipes: ours, routed: routed}, theirs, nil
 }
 
 // Sender returns the number of the link that a message came over, or 0.
@@ -138,6 +143,15 @@ func (l *Link) Send(message *wire.Down) error {
 func (l *Link) Receive(message *nats.Msg) (*wire.Up, error) {
 	up := &wire.Up{}
 	return up, l.stream.Decode(message.Data, up)
+}
+
+// Drain waits until the last messages of a process that has ended are in [Server.Incoming], or for about that long.
+func (l *Link) Drain(timeout time.Duration) {
+	select {
+	case <-l.routed:
+		_ = l.conn.FlushTimeout(timeout) // a lost connection is told through Broken
+	case <-time.After(timeout):
+	}
 }
 
 // Close cuts the process off.

@@ -10,7 +10,7 @@ import (
 	"github.com/driftline-dpl/driftline/internal/wire"
 )
 
-// call is a task that a worker has started.
+// call is a task that a worker has been sent.
 type call struct {
 	*task
 	id uint64
@@ -25,7 +25,12 @@ type call struct {
 
 func (s *Scheduler) begin(w *worker, t *task) {
 	s.lastCall++
-	w.call = &call{task: t, id: s.lastCall, leased: make([]*extent, w.device.buffers)}
+	c := &call{task: t, id: s.lastCall, leased: make([]*extent, w.device.buffers)}
+	if w.call == nil {
+		w.call = c
+	} else {
+		w.ahead = append(w.ahead, c)
+	}
 	message := &wire.Call{ID: s.lastCall, Occasion: t.occasion, Number: t.round.number, Identity: t.round.verdict.Identity}
 	for _, input := range t.inputs {
 		v := input.value
@@ -37,9 +42,9 @@ func (s *Scheduler) begin(w *worker, t *task) {
 		message.Causes = firstOf(causesAbove(w.device, &t.round.verdict))
 	}
 	if t.occasion == port.OnTimeframe {
-		message.Leases = s.lendUsual(w)
+		message.Leases = s.lendUsual(w, c)
 	}
-	s.commands = append(s.commands, Call{w.id, message, t.readyAt})
+	s.commands = append(s.commands, Call{w.id, message, t.readyAt, c != w.call})
 }
 
 func (s *Scheduler) current(workerID int, callID uint64) (*worker, error) {
@@ -68,14 +73,22 @@ func (s *Scheduler) Done(workerID int, done *wire.Done) error {
 	if done.Held && (!d.Holds || d.Expendable) {
 		return errors.New("it holds inputs, but may not")
 	}
+	if r == s.reading && done.Identity != nil && r.number != s.admitted+1 {
+		return errors.New("it read on after the end of its stream")
+	}
 	if done.Result.Synced {
 		s.synced(w)
 	}
 	if !d.Expendable {
 		r.verdict.add(d.Name, &done.Result)
+		if !done.Brief {
+			r.slow, s.lead = true, s.lead/2
+		}
 	}
 	if r == s.reading {
-		s.reading = nil
+		if s.reading = nil; len(w.ahead) > 0 {
+			s.reading = w.ahead[0].round
+		}
 		if done.Identity == nil {
 			s.endCall(w)
 			s.reportAside(r)
@@ -162,11 +175,14 @@ func (s *Scheduler) seal(w *worker, outputs []wire.Output, sizes [][]int64) []*v
 	return values
 }
 
-// endCall frees the worker and takes back its leases.
+// endCall takes back the call's leases, and moves the worker on to its next, if it has one.
 func (s *Scheduler) endCall(w *worker) {
 	s.stopAsking(w)
 	s.keepOnly(w, nil)
-	w.call = nil
+	if w.call = nil; len(w.ahead) > 0 {
+		w.call = w.ahead[0]
+		w.ahead = slices.Delete(w.ahead, 0, 1)
+	}
 }
 
 // noteProcessed records that a device has handled a timeframe, and what it still owes.

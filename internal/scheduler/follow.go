@@ -59,7 +59,7 @@ func (s *Scheduler) serveFollower() {
 	}
 	// Once the source takes memory, it has chosen its timeframe.
 	if source := s.workers[0]; f.follows && s.reading != nil && s.reading.need == 0 && source.call.wants == nil {
-		if room := max(0, s.room(source)+s.reading.held); room != f.room || source.call.id != f.call {
+		if room := max(0, s.room(source.call)+s.reading.held); room != f.room || source.call.id != f.call {
 			f.room, f.call = room, source.call.id
 			s.commands = append(s.commands, News{port.News{Room: room}})
 		}

@@ -27,13 +27,13 @@ func (s *Scheduler) oldest() *round {
 	return s.reading
 }
 
-// room returns how much more memory the worker's call may take.
-func (s *Scheduler) room(w *worker) int64 {
+// room returns how much more memory a call may take.
+func (s *Scheduler) room(c *call) int64 {
 	budget, share := s.budgets()
-	if w.device.Expendable {
-		return share - w.device.share
+	if c.device.Expendable {
+		return share - c.device.share
 	}
-	if w.call.round == s.oldest() {
+	if c.round == s.oldest() {
 		return budget - s.critical
 	}
 	return s.roomOfTheYounger()
@@ -71,8 +71,7 @@ func (s *Scheduler) chargeRound(r *round, held, need int64) {
 }
 
 // account sets what a call is charged to what its extents come to. need is the part in use.
-func (s *Scheduler) account(w *worker, need int64) {
-	c := w.call
+func (s *Scheduler) account(c *call, need int64) {
 	var held int64
 	for _, extents := range [][]*extent{c.leased, c.moved} {
 		for _, e := range extents {
@@ -81,8 +80,8 @@ func (s *Scheduler) account(w *worker, need int64) {
 			}
 		}
 	}
-	if w.device.Expendable {
-		w.device.share += held - c.held
+	if c.device.Expendable {
+		c.device.share += held - c.held
 	} else {
 		s.chargeRound(c.round, held-c.held, need-c.need)
 	}
@@ -91,11 +90,11 @@ func (s *Scheduler) account(w *worker, need int64) {
 
 // lendUsual lends a new call the extents of the buffers that its worker filled last time, so that
 // it seldom has to ask. That costs no new pages, and is left out while anyone waits for memory.
-func (s *Scheduler) lendUsual(w *worker) (leases []wire.Lease) {
-	if len(s.asking) > 0 && w.call.round != s.oldest() {
+func (s *Scheduler) lendUsual(w *worker, c *call) (leases []wire.Lease) {
+	if len(s.asking) > 0 && c.round != s.oldest() {
 		return nil
 	}
-	room := s.room(w)
+	room := s.room(c)
 	for _, buffer := range w.usual {
 		shelf := w.shelves[buffer]
 		if len(shelf) == 0 || shelf[len(shelf)-1].committed > room {
@@ -104,10 +103,10 @@ func (s *Scheduler) lendUsual(w *worker) (leases []wire.Lease) {
 		e := s.pages.take(&w.shelves[buffer], 0)
 		e.charged = e.committed
 		room -= e.charged
-		w.call.leased[buffer] = e
+		c.leased[buffer] = e
 		leases = append(leases, e.lease(buffer))
 	}
-	s.account(w, 0)
+	s.account(c, 0)
 	return leases
 }
 
@@ -133,7 +132,7 @@ func (s *Scheduler) keepOnly(w *worker, wants []wire.Want) {
 			c.leased[buffer] = nil
 		}
 	}
-	s.account(w, need)
+	s.account(c, need)
 }
 
 // maxWantBytes keeps sums of sizes far from overflow.
@@ -193,7 +192,7 @@ func (s *Scheduler) shortfall(c *call) (bytes int64) {
 func (s *Scheduler) grant(w *worker) bool {
 	c := w.call
 	shortfall := s.shortfall(c)
-	spare := s.room(w) - shortfall
+	spare := s.room(c) - shortfall
 	if spare < 0 && shortfall > 0 {
 		return false
 	}
@@ -221,7 +220,7 @@ func (s *Scheduler) grant(w *worker) bool {
 		}
 		leases[i] = e.lease(want.Buffer)
 	}
-	s.account(w, c.need+shortfall)
+	s.account(c, c.need+shortfall)
 	c.wants = nil
 	s.commands = append(s.commands, Grant{w.id, &wire.Grant{Call: c.id, Leases: leases}})
 	return true

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -97,7 +98,13 @@ type model struct {
 	// rows has the size of each output, by device, output and timeframe; summaries are at 0.
 	rows [][][]int
 
-	calls map[int]*modelCall
+	// slowShare is the part of the calls that are not brief.
+	slowShare float64
+
+	// calls has the one that each worker has in hand, and ahead those that wait behind it.
+	calls     map[int]*modelCall
+	ahead     map[int][]*modelCall
+	sentAhead int
 	// down has the expendable workers that are down, and whether they are reaped.
 	down map[int]bool
 	// pages has the stamp of the call that last wrote each resident page.
@@ -126,7 +133,8 @@ type step struct{ output, rows int }
 
 func newModel(seed uint64, plain bool) *model {
 	random := rand.New(rand.NewPCG(seed, 1))
-	m := &model{random: random, plan: randomPlan(random, plain), faulty: !plain, hung: random.IntN(3) == 0, timeframes: 5 + random.Uint32N(30)}
+	m := &model{random: random, plan: randomPlan(random, plain), faulty: !plain, hung: random.IntN(3) == 0, timeframes: 5 + random.Uint32N(50)}
+	m.slowShare = []float64{0, 0.02, 1}[random.IntN(3)]
 	for _, d := range m.plan.Devices {
 		outputs := make([][]int, len(d.Outputs))
 		for i := range outputs {
@@ -169,7 +177,7 @@ func (m *model) largestNeed() (largest int64) {
 
 func (m *model) configure(config Config) {
 	config.PageSize, config.Addresses = pageSize, 64*config.Memory/pageSize*pageSize
-	m.Scheduler, m.pages, m.calls = New(m.plan, config), map[int64]uint64{}, map[int]*modelCall{}
+	m.Scheduler, m.pages, m.calls, m.ahead = New(m.plan, config), map[int64]uint64{}, map[int]*modelCall{}, map[int][]*modelCall{}
 }
 
 func (m *model) start() error {
@@ -290,7 +298,7 @@ func (m *model) obey() error {
 	if resident := int64(len(m.pages)) * pageSize; resident > m.config.Memory {
 		return fmt.Errorf("%d bytes are resident in a pool of %d", resident, m.config.Memory)
 	}
-	if m.timeframesInFlight > m.config.MaxInFlight {
+	if m.timeframesInFlight > cmp.Or(m.config.MaxInFlight, m.criticalWorkers+1+mostLead) {
 		return fmt.Errorf("%d timeframes are in flight", m.timeframesInFlight)
 	}
 	return nil
@@ -298,7 +306,7 @@ func (m *model) obey() error {
 
 func (m *model) accept(command Call) error {
 	d := m.workers[command.Worker].device
-	if _, down := m.down[command.Worker]; down || m.calls[command.Worker] != nil {
+	if _, down := m.down[command.Worker]; down || (m.calls[command.Worker] != nil) != command.Ahead || len(m.ahead[command.Worker]) >= wire.MostAhead {
 		return fmt.Errorf("%s was called while busy or down", d.Name)
 	}
 	switch {
@@ -341,7 +349,12 @@ func (m *model) accept(command Call) error {
 		rows := m.rows[d.index][i][command.Number]
 		c.steps = append(c.steps, step{i, m.random.IntN(rows + 1)}, step{i, rows})
 	}
-	m.calls[command.Worker] = c
+	if command.Ahead {
+		m.ahead[command.Worker] = append(m.ahead[command.Worker], c)
+		m.sentAhead++
+	} else {
+		m.calls[command.Worker] = c
+	}
 	return nil
 }
 
@@ -395,8 +408,10 @@ func (m *model) step(id int) error {
 
 func (m *model) answerCall(id int) error {
 	c, d := m.calls[id], m.workers[id].device
-	delete(m.calls, id)
-	done := &wire.Done{Call: c.ID}
+	if delete(m.calls, id); len(m.ahead[id]) > 0 {
+		m.calls[id], m.ahead[id] = m.ahead[id][0], m.ahead[id][1:]
+	}
+	done := &wire.Done{Call: c.ID, Brief: m.random.Float64() >= m.slowShare}
 	if d.IsSource() && c.Occasion == port.OnTimeframe && c.Number <= m.timeframes {
 		done.Identity = &port.Identity{Counter: c.Number, CreatedMs: uint64(c.Number)}
 	}

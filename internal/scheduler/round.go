@@ -21,7 +21,9 @@ type round struct {
 	open, unsynced int
 	// held is the memory charged to the round. need is the part of it that is in use.
 	held, need int64
-	verdict    Verdict
+	// slow says that one of its critical calls was not brief.
+	slow    bool
+	verdict Verdict
 }
 
 func (r *round) over() bool { return r.open == 0 && r.origin.answered }
@@ -234,4 +236,7 @@ func (s *Scheduler) land(r *round) {
 	}
 	s.timeframesInFlight--
 	s.oneHasFinished = true
+	if !r.slow {
+		s.lead = min(s.lead+1, mostLead)
+	}
 }

@@ -3,6 +3,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ type Config struct {
 	Memory, Addresses, PageSize int64
 	// Reserve, unless 0, replaces the rule for what is kept free for the oldest timeframe.
 	Reserve int64
-	// MaxInFlight bounds the timeframes in work. With 0, it is one more than the critical processes.
+	// MaxInFlight bounds the timeframes in work. With 0, it is one more than the critical processes, plus the lead.
 	MaxInFlight int
 }
 
@@ -52,7 +53,9 @@ type Scheduler struct {
 	workers []*worker
 	pages   pages
 	// expendables counts the expendable devices.
-	expendables int
+	expendables, criticalWorkers int
+	// lead grows while whole timeframes take only brief calls: see ahead.go.
+	lead int
 
 	// flight has the rounds with open critical tasks, oldest first. The timeframe that the source
 	// is reading has no place in the order yet, and counts as the youngest.
@@ -127,6 +130,8 @@ type worker struct {
 	device      *device
 	up          bool
 	call        *call
+	// ahead has the calls that were sent to wait behind it, in order.
+	ahead []*call
 	// shelves has, for each buffer, the idle extents that this worker wrote last.
 	shelves [][]*extent
 	// usual has the buffers that its last call for a timeframe filled.
@@ -141,7 +146,6 @@ type worker struct {
 // New returns a scheduler between runs. Workers are numbered through the replicas of all devices.
 func New(plan *topology.Plan, config Config) *Scheduler {
 	s := &Scheduler{config: config, pages: newPages(config.Addresses), holds: map[uint64]*holding{}}
-	criticalWorkers := 0
 	for i := range plan.Devices {
 		d := &device{Device: &plan.Devices[i], index: i}
 		for _, declared := range d.Outputs {
@@ -170,12 +174,9 @@ func New(plan *topology.Plan, config Config) *Scheduler {
 		if d.Expendable {
 			s.expendables++
 		} else {
-			criticalWorkers += d.Replicas
+			s.criticalWorkers += d.Replicas
 		}
 		s.devices = append(s.devices, d)
-	}
-	if s.config.MaxInFlight == 0 {
-		s.config.MaxInFlight = criticalWorkers + 1
 	}
 	return s
 }
@@ -190,6 +191,8 @@ type (
 		*wire.Call
 		// ReadyAt is the time since which it could have begun.
 		ReadyAt time.Duration
+		// Ahead says that the worker has yet to answer an earlier one.
+		Ahead bool
 	}
 	// Grant is to be sent to a worker.
 	Grant struct {
@@ -226,7 +229,7 @@ func (s *Scheduler) SetTime(now time.Duration) { s.now = now }
 
 // Start begins a run. The one before it has finished.
 func (s *Scheduler) Start() {
-	s.running, s.stopping, s.admitted, s.follower.hurried = true, false, 0, nil
+	s.running, s.stopping, s.admitted, s.lead, s.follower.hurried = true, false, 0, 0, nil
 	for _, d := range s.devices {
 		d.finishing, d.finished = false, false
 	}
@@ -309,25 +312,31 @@ func (s *Scheduler) advance() {
 	s.serveFollower()
 }
 
-// read calls the source if the window has room. The first timeframe runs alone, to learn its need.
-func (s *Scheduler) read() {
-	window := s.config.MaxInFlight
+// window returns how many timeframes may be in work. The first runs alone, to learn its need.
+func (s *Scheduler) window() int {
 	if !s.oneHasFinished {
-		window = 1
+		return 1
 	}
+	return cmp.Or(s.config.MaxInFlight, s.criticalWorkers+1+s.lead)
+}
+
+// read calls the source as far as the window has room.
+func (s *Scheduler) read() {
 	source := s.workers[0]
-	if s.stopping || source.call != nil || s.timeframesInFlight >= window {
-		return
+	for !s.stopping && s.timeframesInFlight+source.calls() < s.window() && (source.call == nil || s.readsAhead()) {
+		r := &round{number: s.admitted + 1 + uint32(source.calls()), open: 1}
+		s.reading = cmp.Or(s.reading, r)
+		s.begin(source, &task{round: r, device: source.device, occasion: port.OnTimeframe, readyAt: s.now})
 	}
-	s.reading = &round{number: s.admitted + 1, open: 1}
-	s.begin(source, &task{round: s.reading, device: source.device, occasion: port.OnTimeframe, readyAt: s.now})
 }
 
 // dispatch starts the device's tasks in order, as far as they are ready and replicas are free.
 func (s *Scheduler) dispatch(d *device) {
 	for len(d.queue) > 0 && d.queue[0].unanswered == 0 {
 		t := d.queue[0]
-		free := slices.IndexFunc(d.replicas, func(w *worker) bool { return w.up && w.call == nil && (t.only == nil || t.only == w) })
+		free := slices.IndexFunc(d.replicas, func(w *worker) bool {
+			return w.up && (w.call == nil || t.occasion == port.OnTimeframe && s.takesAhead(w)) && (t.only == nil || t.only == w)
+		})
 		if free < 0 {
 			return
 		}

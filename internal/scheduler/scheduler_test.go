@@ -76,6 +76,22 @@ func TestASmallPoolFinishesOrNamesWhatItLacks(t *testing.T) {
 	}
 }
 
+// Memory goes from plentiful to scarce with the size of the timeframes, while calls wait at the workers.
+func TestCallsAreSentAheadOnlyWhileAllAreBrief(t *testing.T) {
+	sent := map[float64]int{}
+	for seed := range *seeds {
+		m := newModel(seed, seed%3 == 0)
+		m.configure(Config{Memory: (2 + m.random.Int64N(20)) * m.largestNeed()})
+		if err := m.run(); err != nil || m.outOfMemory != nil {
+			t.Fatalf("seed %d: %v, %+v", seed, err, m.outOfMemory)
+		}
+		sent[m.slowShare] += m.sentAhead
+	}
+	if sent[0] == 0 || sent[1] > 0 {
+		t.Fatalf("calls sent ahead, by the share of slow ones: %v", sent)
+	}
+}
+
 // With one device held up, the defaults must bring work to each of its replicas.
 func TestAmpleMemoryKeepsAllReplicasAtWork(t *testing.T) {
 	for seed := range *seeds {

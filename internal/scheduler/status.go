@@ -140,7 +140,13 @@ func (s *Scheduler) Bottleneck() (name string) {
 func (s *Scheduler) place(r *round) uint { return uint(slices.Index(s.flight, r)) }
 
 // Queued returns how many tasks have their inputs and wait for a replica of the device.
-func (s *Scheduler) Queued(deviceIndex int) int { return s.devices[deviceIndex].ready() }
+func (s *Scheduler) Queued(deviceIndex int) int {
+	d := s.devices[deviceIndex]
+	if d.IsSource() {
+		return d.ready()
+	}
+	return d.ready() + len(d.replicas[0].ahead)
+}
 
 func (d *device) ready() (n int) {
 	for _, t := range d.queue {

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -36,8 +37,15 @@ type meter struct {
 	// perTimeframe is how long its recent timeframes took.
 	perTimeframe time.Duration
 
-	call Span
-	// trace is set during a call for a timeframe that is traced.
+	// call is the one in hand, and ahead has those that were sent to wait behind it.
+	call  timedCall
+	ahead []timedCall
+}
+
+// timedCall is empty unless it is for a timeframe.
+type timedCall struct {
+	Span
+	// trace is set if the timeframe is traced.
 	trace trace.Span
 }
 
@@ -72,14 +80,25 @@ func (m *meter) beat(now, gap time.Duration) {
 	m.atBeat = m.spent
 }
 
-// beginCall notes a call that is about to be sent.
-func (s *supervisor) beginCall(slot *slot, call scheduler.Call) {
-	m := &slot.meter
-	m.enter(working, s.now)
+// call sends a call, and starts timing it unless it has to wait for another.
+func (s *supervisor) call(slot *slot, call scheduler.Call) {
+	var timed timedCall
 	if call.Occasion == port.OnTimeframe {
-		m.queued += s.now - call.ReadyAt
-		m.call = Span{Process: slot.worker, Timeframe: call.Number, Ready: call.ReadyAt.Seconds(), Start: s.now.Seconds()}
-		s.traceCall(slot, call)
+		timed = timedCall{Span{Process: slot.worker, Timeframe: call.Number, Ready: call.ReadyAt.Seconds()}, s.traceCall(slot, call)}
+	}
+	if call.Ahead {
+		slot.meter.ahead = append(slot.meter.ahead, timed)
+	} else {
+		slot.meter.begin(timed, s.now)
+	}
+	s.assign(slot.process, &wire.Down{Call: call.Call}, call.Ahead)
+}
+
+func (m *meter) begin(call timedCall, now time.Duration) {
+	m.enter(working, now)
+	if m.call = call; call.Timeframe > 0 {
+		m.call.Start = now.Seconds()
+		m.queued += time.Duration((m.call.Start - m.call.Ready) * 1e9)
 	}
 }
 
@@ -94,11 +113,18 @@ func (s *supervisor) endCall(slot *slot, done *wire.Done) {
 			m.perTimeframe = took
 		}
 		m.perTimeframe += (took - m.perTimeframe) / 8
-		s.timeline[s.spans%keptSpans] = m.call
+		s.timeline[s.spans%keptSpans] = m.call.Span
 		s.spans++
-		endTrace(m.trace, done)
+		endTrace(m.call.trace, done)
 	}
-	m.call, m.trace = Span{}, nil
+	if m.call = (timedCall{}); done == nil {
+		m.ahead = nil
+	} else if len(m.ahead) > 0 {
+		slot.process.setToWork()
+		slot.process.called = slot.process.since
+		m.begin(m.ahead[0], s.now)
+		m.ahead = slices.Delete(m.ahead, 0, 1)
+	}
 }
 
 // recentSpans returns the last calls, and then those under way.
@@ -108,7 +134,7 @@ func (s *supervisor) recentSpans() (spans []Span) {
 	}
 	for _, slot := range s.slots {
 		if slot.meter.call.Timeframe > 0 {
-			spans = append(spans, slot.meter.call)
+			spans = append(spans, slot.meter.call.Span)
 		}
 	}
 	return spans

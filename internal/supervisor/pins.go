@@ -78,12 +78,14 @@ func (s *supervisor) punch(hole scheduler.Punch) {
 	s.pinning.catchUp()
 }
 
-// assign sends a call or a grant in its turn.
-func (s *supervisor) assign(p *process, message *wire.Down) {
+// assign sends a call or a grant in its turn. A call that is sent ahead is not yet the process's work.
+func (s *supervisor) assign(p *process, message *wire.Down, ahead bool) {
 	switch {
 	case p == nil:
 	case s.pinning.waits():
-		s.pinning.heldBack = append(s.pinning.heldBack, func() { s.assign(p, message) })
+		s.pinning.heldBack = append(s.pinning.heldBack, func() { s.assign(p, message, ahead) })
+	case ahead:
+		s.send(p, message)
 	default:
 		if p.setToWork(); message.Call != nil {
 			p.called = p.since

@@ -251,6 +251,7 @@ func (s *supervisor) onExit(exit proc.Exit) {
 		return
 	}
 	proc.KillGroup(p.pid)
+	s.hearOut(p)
 	delete(s.byPID, p.pid)
 	again := s.fallsBack(p, exit)
 	if !again && (p.state != Exiting || exit.Status != 0) {
@@ -268,5 +269,17 @@ func (s *supervisor) onExit(exit proc.Exit) {
 		s.onExpendableGone(p)
 	} else if again {
 		s.spawn(p.slot)
+	}
+}
+
+// hearOut takes the last answers of a process that died with calls ahead, so that the right timeframe is named.
+func (s *supervisor) hearOut(p *process) {
+	if len(p.slot.meter.ahead) == 0 || s.report.Failure != nil {
+		return
+	}
+	s.scheduler.Halt() // only critical devices are called ahead
+	p.link.Drain(100 * time.Millisecond)
+	for range len(s.bus.Incoming) {
+		s.receive(<-s.bus.Incoming)
 	}
 }

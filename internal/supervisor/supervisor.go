@@ -284,11 +284,10 @@ func (s *supervisor) carryOut() {
 		case scheduler.Loan:
 			loans = append(loans, command) // returning one is an event
 		case scheduler.Call:
-			s.beginCall(s.slots[command.Worker], command)
-			s.assign(s.slots[command.Worker].process, &wire.Down{Call: command.Call})
+			s.call(s.slots[command.Worker], command)
 		case scheduler.Grant:
 			s.slots[command.Worker].meter.enter(working, s.now)
-			s.assign(s.slots[command.Worker].process, &wire.Down{Grant: command.Grant})
+			s.assign(s.slots[command.Worker].process, &wire.Down{Grant: command.Grant}, false)
 		case scheduler.Punch:
 			s.punch(command)
 		case scheduler.Verdict:

@@ -18,9 +18,9 @@ const lateCalls = 256
 
 // traceCall starts the span of a call and, for the source, its timeframe's trace. The supervisor
 // makes all spans, so that a device needs no exporter, and its crash loses none.
-func (s *supervisor) traceCall(slot *slot, call scheduler.Call) {
+func (s *supervisor) traceCall(slot *slot, call scheduler.Call) trace.Span {
 	if s.Tracer == nil || slot.process == nil {
-		return
+		return nil
 	}
 	if slot.device.IsSource() {
 		if _, root := s.Tracer.Start(context.Background(), "timeframe"); root.IsRecording() {
@@ -29,16 +29,17 @@ func (s *supervisor) traceCall(slot *slot, call scheduler.Call) {
 	}
 	root := s.run.traces[call.Number]
 	if root == nil {
-		return
+		return nil
 	}
 	span := s.startSpan(slot, root, trace.WithAttributes(attribute.Float64("driftline.queued", (s.now-call.ReadyAt).Seconds())))
-	call.Trace = &port.TraceSpan{Trace: span.TraceID(), Span: span.SpanID()}
+	call.Trace = &port.TraceSpan{Trace: span.SpanContext().TraceID(), Span: span.SpanContext().SpanID()}
+	return span
 }
 
-func (s *supervisor) startSpan(slot *slot, root trace.Span, option trace.SpanStartOption) trace.SpanContext {
-	_, slot.meter.trace = s.Tracer.Start(trace.ContextWithSpan(context.Background(), root), slot.device.Name, option,
+func (s *supervisor) startSpan(slot *slot, root trace.Span, option trace.SpanStartOption) trace.Span {
+	_, span := s.Tracer.Start(trace.ContextWithSpan(context.Background(), root), slot.device.Name, option,
 		trace.WithAttributes(attribute.Int("driftline.replica", slot.replica), attribute.Int("process.pid", slot.process.pid)))
-	return slot.meter.trace.SpanContext()
+	return span
 }
 
 // continueTrace moves a timeframe into the trace that it has on another node. That is known only
@@ -55,7 +56,7 @@ func (s *supervisor) continueTrace(slot *slot, origins []port.TraceSpan) {
 	_, root := s.Tracer.Start(trace.ContextWithRemoteSpanContext(context.Background(), origins[0].Context()), "timeframe", began, trace.WithLinks(links...))
 	if root.IsRecording() {
 		s.run.traces[slot.meter.call.Timeframe] = root
-		s.startSpan(slot, root, began)
+		slot.meter.call.trace = s.startSpan(slot, root, began)
 	}
 }
 

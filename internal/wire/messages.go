@@ -109,7 +109,13 @@ type Configure struct {
 	Conditions *port.ConditionSources
 }
 
-// Call has a device handle a timeframe or another occasion.
+// While calls take less than BriefCall, a device may be sent up to MostAhead more before it has answered one.
+const (
+	BriefCall = 500 * time.Microsecond
+	MostAhead = 8
+)
+
+// Call has a device handle a timeframe or another occasion. Calls are answered in order.
 type Call struct {
 	_        struct{} `cbor:",toarray"`
 	ID       uint64
@@ -206,4 +212,6 @@ type Done struct {
 	Identity *port.Identity
 	// Held says that the inputs are in use until a Release.
 	Held bool
+	// Brief says that the call took less than BriefCall.
+	Brief bool
 }

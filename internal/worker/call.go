@@ -21,6 +21,8 @@ type host struct {
 	buffers []buffer
 	// broken is why a request for memory failed, after which no lease is to be trusted.
 	broken error
+	// waited is the time that it spent on requests for memory, which is not the device's.
+	waited time.Duration
 
 	progressLock sync.Mutex
 	lastProgress time.Time
@@ -34,6 +36,12 @@ type buffer struct {
 }
 
 func (w *worker) call(ctx context.Context, message *wire.Call) error {
+	reads := w.isSource && message.Occasion == port.OnTimeframe
+	if reads && w.readsNoMore() {
+		w.send(&wire.Up{Done: &wire.Done{Call: message.ID}})
+		return nil
+	}
+	began := time.Now()
 	h := &host{worker: w, id: message.ID, buffers: make([]buffer, w.firstBuffer[len(w.config.Outputs)])}
 	for _, lease := range message.Leases {
 		h.buffers[lease.Buffer].lease = lease
@@ -51,8 +59,7 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 	if err == nil {
 		err = h.broken
 	}
-	done := &wire.Done{Call: message.ID, Result: call.Result, Held: held.taken.Load()}
-	reads := w.isSource && call.Occasion == port.OnTimeframe
+	done := &wire.Done{Call: message.ID, Result: call.Result, Held: held.taken.Load(), Brief: time.Since(began)-h.waited < wire.BriefCall}
 	if reads {
 		done.Identity = &call.Identity
 	}
@@ -64,7 +71,7 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 			}
 		}
 	case reads && errors.Is(err, port.ErrEndOfStream):
-		done.Identity = nil
+		done.Identity, w.ended = nil, true
 	case errors.As(err, new(port.FatalError)):
 		return err
 	case errors.Is(err, errShareFull) || w.config.FailOnError && (call.Occasion == port.OnTimeframe || call.Occasion == port.OnSummary):
@@ -82,6 +89,17 @@ func (w *worker) call(ctx context.Context, message *wire.Call) error {
 	w.send(&wire.Up{Done: done})
 	held.answered()
 	return nil
+}
+
+// readsNoMore turns away the calls that were sent to a source ahead of its end or of a stop.
+// A source that follows its node ends its stream itself.
+func (w *worker) readsNoMore() bool {
+	select {
+	case <-w.stopping:
+		return w.ended || w.follower.Load() == nil
+	default:
+		return w.ended
+	}
 }
 
 func (w *worker) inputsOf(inputs []wire.Input) [][]port.Data {
@@ -112,7 +130,9 @@ func (h *host) Resize(ctx context.Context, output int, sizes, capacities []int64
 		fits = fits && (sizes[i] == 0 || sizes[i] <= b.lease.Size && !cramped)
 	}
 	if !fits && h.broken == nil {
+		began := time.Now()
 		h.broken = h.ask(ctx, first, sizes, capacities)
+		h.waited += time.Since(began)
 	}
 	views := make([][]byte, len(buffers))
 	for i := 0; i < len(buffers) && h.broken == nil; i++ {

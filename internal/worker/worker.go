@@ -58,7 +58,9 @@ type worker struct {
 	// memory is the size of the pool in this run.
 	memory int64
 	run    uint32
-	view   *pool.View
+	// ended says that the source has come to the end of this run's stream.
+	ended bool
+	view  *pool.View
 	// unpin is set if the device pins pages.
 	unpin atomic.Pointer[func(*wire.Range)]
 	// follower is set if the source follows its node.
@@ -76,7 +78,7 @@ type worker struct {
 // Run serves the supervisor until it says to exit. After an error of the device it never
 // returns: it has named the cause, and the supervisor ends the process.
 func Run(link int, definitions []port.Definition) error {
-	w := &worker{definitions: definitions, orders: make(chan *wire.Down, 8), grants: make(chan *wire.Grant, 8), syncDue: time.NewTimer(0)}
+	w := &worker{definitions: definitions, orders: make(chan *wire.Down, 8+wire.MostAhead), grants: make(chan *wire.Grant, 8), syncDue: time.NewTimer(0)}
 	w.syncDue.Stop()
 	slog.SetDefault(w.origin.Logger(os.Stderr, &w.severity))
 	w.noted = make(chan struct{})
@@ -161,7 +163,7 @@ func (w *worker) serve(ctx context.Context) (err error) {
 			case order.Configure != nil:
 				err = w.acknowledge(w.configure(ctx, order.Configure))
 			case order.Start != nil:
-				w.memory, w.run = order.Start.Memory, order.Start.Number
+				w.memory, w.run, w.ended = order.Start.Memory, order.Start.Number, false
 				w.origin.Run.Store(w.run)
 				w.mayHold, order.Start.Follow = order.Start.Holdable > 0, w.follow
 				order.Start.StopTimeout = func() time.Duration { return time.Duration(w.stopTimeout.Load()) }
