@@ -53,6 +53,16 @@ func TestEachFaultOfEachDeviceInEachStep(t *testing.T) {
 	}
 }
 
+// By then the calls are sent ahead, and the last answers may still be on their way when the death is known.
+func TestACrashAmongBriefCallsNamesItsTimeframe(t *testing.T) {
+	t.Parallel()
+	for i, device := range slices.Repeat([]string{"source", "stage", "sink"}, 3) {
+		at := uint32(500 + i)
+		result := start(t, chain(t), device+".fault=kill", fmt.Sprint(device, ".at=", at)).Wait(1)
+		equal(t, "the timeframe of "+result.Failure.Message, result.Failure.Timeframe, at)
+	}
+}
+
 func TestGrandchildrenDieToo(t *testing.T) {
 	t.Parallel()
 	for victim, message := range map[string]string{

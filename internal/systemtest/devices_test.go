@@ -89,14 +89,19 @@ func (s *source) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error) {
 type sourceRun struct {
 	*source
 	run, counter uint32
+	ended        bool
 }
 
 func (s *sourceRun) Process(ctx context.Context, tf *dpl.Timeframe) error {
+	if s.ended {
+		return errors.New("called after the end of its stream")
+	}
 	if s.counter == s.Count && s.Idle {
 		defer tf.Wait("the stop")()
 		<-tf.Stopping()
 	}
 	if s.counter == s.Count && (s.Count > 0 || s.Idle) {
+		s.ended = true
 		return dpl.ErrEndOfStream
 	}
 	s.counter++
