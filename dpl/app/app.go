@@ -1,25 +1,16 @@
-// Package app is the command line of a Driftline program. It knows no detector: a program
-// gives it devices and workflows, and gets run, ctl, topology, devices and inspect.
-//
-//	func main() {
-//		app.Main(arrowio.Module, tpc.Module, app.Module{Devices: []dpl.Definition{dpl.Define[counter]("counter", "Counts clusters.")}})
-//	}
+// Package app makes a program of devices and workflows. The program has all of Driftline's commands that know no detector.
 package app
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strconv"
-	"strings"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/conditions"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
@@ -58,139 +49,55 @@ type Inspector struct {
 
 // The exit statuses of all commands.
 const (
-	StatusFailed  = supervisor.ExitFailed
-	StatusUsage   = supervisor.ExitRefused
-	StatusDamaged = supervisor.ExitDamaged
+	StatusFailed  = cli.StatusFailed
+	StatusUsage   = cli.StatusUsage
+	StatusDamaged = cli.StatusDamaged
 )
 
-type statusError struct {
-	status int
-	// cause is nil if all has been said.
-	cause error
-}
-
-func (e statusError) Error() string { return fmt.Sprint(e.cause) }
-func (e statusError) Unwrap() error { return e.cause }
-
 // WithStatus makes a command's error end the program with that exit status. It keeps nil as it is.
-func WithStatus(status int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return statusError{status, err}
-}
-
-// Version returns the version of the program's main module, as the Go tool recorded it.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
+func WithStatus(status int, err error) error { return cli.WithStatus(status, err) }
 
 // program is all modules together.
 type program struct {
-	Module
-	name string
-	args []string
-	// supervises says that this process is the supervisor of the run that args ask for.
-	supervises bool
+	cli.Program
+	commands   []Command
+	inspectors []Inspector
 }
 
 // Main runs the command in os.Args and exits. Workflows start the program again for each of their
 // processes, so main should do nothing else.
 func Main(modules ...Module) {
-	p := &program{Module: Module{Workflows: map[string]string{}}, name: filepath.Base(os.Args[0]), args: os.Args[1:]}
+	p := &program{Program: cli.Program{Name: filepath.Base(os.Args[0]), Args: os.Args[1:], Workflows: map[string]string{}}}
 	for _, module := range modules {
 		p.Devices = append(p.Devices, module.Devices...)
-		p.Commands = append(p.Commands, module.Commands...)
-		p.Inspectors = append(p.Inspectors, module.Inspectors...)
+		p.commands = append(p.commands, module.Commands...)
+		p.inspectors = append(p.inspectors, module.Inspectors...)
 		p.Views = append(p.Views, module.Views...)
 		p.Totals = append(p.Totals, module.Totals...)
 		maps.Copy(p.Workflows, module.Workflows)
 	}
 	p.Devices = append(p.Devices, conditions.Fetcher(p.Devices))
-	os.Exit(p.statusOf(p.dispatch()))
-}
-
-func (p *program) statusOf(err error) int {
-	if err == nil {
-		return 0
-	}
-	exit := statusError{StatusFailed, err}
-	if errors.As(err, &exit); exit.cause != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", p.name, err)
-	}
-	return exit.status
+	os.Exit(p.StatusOf(p.dispatch()))
 }
 
 // dispatch takes the roles that a workflow gives its processes, or else the user's command.
 func (p *program) dispatch() error {
-	if len(p.args) == 0 {
-		p.args = []string{"--help"}
+	if len(p.Args) == 0 {
+		p.Args = []string{"--help"}
 	}
-	switch p.args[0] {
+	switch p.Args[0] {
 	case worker.Command:
-		link, err := strconv.Atoi(p.args[len(p.args)-1])
+		link, err := strconv.Atoi(p.Args[len(p.Args)-1])
 		if err != nil {
 			return fmt.Errorf("%s is for the supervisor to use", worker.Command)
 		}
 		return worker.Run(link, p.Devices)
 	case proc.PlaceCommand:
-		return proc.Place(p.args[1:])
-	case catalogCommand:
-		return p.serveCatalog()
+		return proc.Place(p.Args[1:])
+	case cli.CatalogCommand:
+		return p.ServeCatalog()
 	case supervisor.Command:
-		p.supervises, p.args = true, p.args[1:]
+		p.Supervises, p.Args = true, p.Args[1:]
 	}
 	return p.parseAndRun()
-}
-
-type commands struct {
-	Run      runCommand      `cmd:"" help:"Run a workflow."`
-	Ctl      ctlCommand      `cmd:"" help:"Command a running workflow."`
-	Topology topologyCommand `cmd:"" help:"Check or draw a workflow without running it, or export a farm."`
-	Jobs     jobsCommand     `cmd:"" help:"Run a workflow over many files, each as a task of its own."`
-	Farm     farmCommand     `cmd:"" help:"Run workflows on many nodes as one."`
-	Devices  devicesCommand  `cmd:"" help:"List the devices and built-in workflows, or show a device's options and ports."`
-	Inspect  inspectCommand  `cmd:"" help:"Show what is in a file."`
-}
-
-func (p *program) parseAndRun() error {
-	var root commands
-	for _, flags := range []*workflowFlags{&root.Run.Workflow, &root.Topology.Check.Workflow, &root.Topology.Graph.Workflow} {
-		flags.Bound = kong.Plugins{boundFlags(p.Devices)}
-	}
-	for _, flags := range []*workflowFlags{&root.Jobs.Run.Workflow, &root.Jobs.Submit.Workflow} {
-		flags.Bound = kong.Plugins{boundFlags(p.Devices, jobsOwnFlags...)}
-	}
-	options := []kong.Option{
-		kong.Name(p.name), kong.Description("Runs reconstruction workflows: graphs of devices that pass timeframes."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}), kong.Bind(p),
-	}
-	for _, command := range p.Commands {
-		options = append(options, kong.DynamicCommand(command.Name, command.Help, "", command.Flags))
-	}
-	parser, err := kong.New(&root, options...)
-	if err != nil {
-		return err
-	}
-	parsed, err := parser.Parse(joinNegativeNumbers(p.args))
-	if err != nil {
-		return WithStatus(StatusUsage, err)
-	}
-	return parsed.Run()
-}
-
-// joinNegativeNumbers turns "--bz -5" into "--bz=-5", since the number would be taken for a flag.
-func joinNegativeNumbers(args []string) (joined []string) {
-	for i, arg := range args {
-		_, err := strconv.ParseFloat(arg, 64)
-		if err == nil && arg[0] == '-' && i > 0 && len(args[i-1]) > 2 && strings.HasPrefix(args[i-1], "--") && !strings.Contains(args[i-1], "=") {
-			joined[len(joined)-1] += "=" + arg
-		} else {
-			joined = append(joined, arg)
-		}
-	}
-	return joined
 }

@@ -6,27 +6,31 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"github.com/driftline-dpl/driftline/internal/cli"
 )
 
 type inspectCommand struct {
+	inspectors []Inspector
+
 	Files []string `arg:"" name:"file" help:"The files to show."`
 }
 
 const headBytes = 256
 
-func (c *inspectCommand) Run(p *program) error {
+func (c *inspectCommand) Run(p *cli.Program) error {
 	worst := 0
 	for _, path := range c.Files {
-		inspector, err := p.inspectorFor(path)
+		inspector, err := c.inspectorFor(path)
 		if err = WithStatus(StatusUsage, err); err == nil {
 			err = WithStatus(StatusDamaged, inspector.Inspect(os.Stdout, path))
 		}
-		worst = max(worst, p.statusOf(err))
+		worst = max(worst, p.StatusOf(err))
 	}
-	return statusError{status: worst}
+	return cli.Exit(worst)
 }
 
-func (p *program) inspectorFor(path string) (*Inspector, error) {
+func (c *inspectCommand) inspectorFor(path string) (*Inspector, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -39,9 +43,9 @@ func (p *program) inspectorFor(path string) (*Inspector, error) {
 		return nil, fmt.Errorf("%s is empty", path)
 	}
 	var kinds []string
-	for i, inspector := range p.Inspectors {
+	for i, inspector := range c.inspectors {
 		if inspector.Recognises(head) {
-			return &p.Inspectors[i], nil
+			return &c.inspectors[i], nil
 		}
 		kinds = append(kinds, inspector.Kind)
 	}

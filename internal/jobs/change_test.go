@@ -38,15 +38,14 @@ func TestAnotherBuildWithoutAVersionIsRefused(t *testing.T) {
 	s := newSite(t)
 	s.fill(1, "word")
 	s.run().wait(0)
-	build := []byte(s.manifest("out/000").Options["build"])
-	if len(build) == 0 {
-		t.Fatal("the manifest names no build")
-	}
-	other := bytes.Repeat([]byte("x"), len(build))
-	s.check(os.WriteFile(s.path("rebuilt"), bytes.ReplaceAll(refdata.ReadFile(t, program), build, other), 0o777))
+	version := s.manifest("out/000").Options["version"]
+	id, err := exec.Command("go", "tool", "buildid", program).Output()
+	s.check(err)
+	build := bytes.TrimSpace(id[bytes.LastIndexByte(id, '/')+1:])
+	s.check(os.WriteFile(s.path("rebuilt"), bytes.ReplaceAll(refdata.ReadFile(t, program), build, bytes.Repeat([]byte("x"), len(build))), 0o777))
 	command := exec.Command(s.path("rebuilt"), "jobs", "run", "words", "--input=in", "--output=out")
 	command.Dir = s.dir
 	said, _ := command.CombinedOutput()
 	expect(t, "the exit status", command.ProcessState.ExitCode(), 2)
-	clitest.Contains(t, string(said), "build was "+string(build)+", and is now "+string(other))
+	clitest.Contains(t, string(said), "version was "+version+", and is now devel+")
 }

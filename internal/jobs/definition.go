@@ -1,11 +1,9 @@
 package jobs
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"debug/elf"
 	"fmt"
 	"maps"
 	"os"
@@ -31,12 +29,6 @@ func withoutLogin(urls string) string {
 // Define returns the definition of a plan that runs in the working folder.
 func Define(plan *topology.Plan, version string) (Definition, error) {
 	d := Definition{"version": version}
-	if version == "(devel)" || strings.HasSuffix(version, "+dirty") { // such a version stands for any code
-		var err error
-		if d["build"], err = buildID(); err != nil {
-			return nil, fmt.Errorf("the program's build ID: %w", err)
-		}
-	}
 	if plan.HasConditions() {
 		d["ccdb"], d["ccdb-not-after"] = withoutLogin(plan.Conditions.Base), fmt.Sprint(plan.Conditions.NotAfter)
 		for path, base := range plan.Conditions.Remapped {
@@ -50,21 +42,6 @@ func Define(plan *topology.Plan, version string) (Definition, error) {
 	}
 	maps.DeleteFunc(d, func(_, value string) bool { return value == "" })
 	return d, nil
-}
-
-// buildID returns the checksum of this program that the go command has left in it, as the last part of its build ID.
-func buildID() (string, error) {
-	program, err := elf.Open("/proc/self/exe")
-	if err != nil {
-		return "", err
-	}
-	defer program.Close() //nolint:errcheck // only read
-	section := program.Section(".note.go.buildid")
-	if section == nil { // it was linked without one
-		return contentOf("/proc/self/exe")
-	}
-	note, err := section.Data()
-	return strings.TrimRight(string(note[bytes.LastIndexByte(note, '/')+1:]), "\x00"), err
 }
 
 func (d Definition) addDevice(device *topology.Device) (err error) {

@@ -1,4 +1,4 @@
-package app
+package cli
 
 import (
 	"bytes"
@@ -18,10 +18,10 @@ import (
 	"github.com/driftline-dpl/driftline/internal/wire"
 )
 
-// catalogCommand is the first argument of a process that answers one question about its devices.
+// CatalogCommand is the first argument of a process that answers one question about its devices.
 // The question is on standard input, and the answer follows answerMark on standard output.
 const (
-	catalogCommand = "__catalog"
+	CatalogCommand = "__catalog"
 	answerMark     = "\ndriftline catalog: "
 	catalogTimeout = time.Minute
 )
@@ -40,7 +40,7 @@ type answer struct {
 	OptionError *port.OptionError
 }
 
-func (p *program) answer(q question) (a answer) {
+func (p *Program) answer(q question) (a answer) {
 	if q.Type == "" {
 		for _, definition := range p.Devices {
 			a.Types = append(a.Types, definition.Type)
@@ -64,10 +64,11 @@ func (p *program) answer(q question) (a answer) {
 	return a
 }
 
-func (p *program) serveCatalog() error {
+// ServeCatalog is the whole work of a process that was started with [CatalogCommand].
+func (p *Program) ServeCatalog() error {
 	var q question
 	if err := json.NewDecoder(os.Stdin).Decode(&q); err != nil {
-		return fmt.Errorf("%s is for the supervisor to use: %w", catalogCommand, err)
+		return fmt.Errorf("%s is for the supervisor to use: %w", CatalogCommand, err)
 	}
 	fmt.Printf("%s%d\n", answerMark, wire.Version)
 	return json.NewEncoder(os.Stdout).Encode(p.answer(q))
@@ -77,7 +78,7 @@ func askExecutable(executable string, q []byte) (a answer, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), catalogTimeout)
 	defer cancel()
 	var complaints bytes.Buffer
-	command := exec.CommandContext(ctx, executable, catalogCommand)
+	command := exec.CommandContext(ctx, executable, CatalogCommand)
 	command.Stdin, command.Stderr, command.WaitDelay = bytes.NewReader(q), &complaints, time.Second
 	printed, err := command.Output()
 	if err != nil {
@@ -96,15 +97,16 @@ func askExecutable(executable string, q []byte) (a answer, err error) {
 	return a, decoder.Decode(&a)
 }
 
-// catalog knows the devices of this program, and asks other executables for theirs.
-type catalog struct {
-	program *program
+// Catalog knows the devices of this program, and asks other executables for theirs.
+type Catalog struct {
+	program *Program
 	answers map[string]answer
 }
 
-func (p *program) catalog() *catalog { return &catalog{p, map[string]answer{}} }
+// Catalog returns one that has asked nothing yet.
+func (p *Program) Catalog() *Catalog { return &Catalog{p, map[string]answer{}} }
 
-func (c *catalog) ask(executable string, q question) (a answer, err error) {
+func (c *Catalog) ask(executable string, q question) (a answer, err error) {
 	if executable == "" {
 		a = c.program.answer(q)
 	} else {
@@ -129,20 +131,23 @@ func (c *catalog) ask(executable string, q question) (a answer, err error) {
 	return a, nil
 }
 
-func (c *catalog) Types(executable string) ([]port.Type, error) {
+// Types implements [topology.Catalog].
+func (c *Catalog) Types(executable string) ([]port.Type, error) {
 	a, err := c.ask(executable, question{})
 	return a.Types, err
 }
 
-func (c *catalog) Describe(executable, deviceType string, options port.Values) (port.Description, error) {
+// Describe implements [topology.Catalog].
+func (c *Catalog) Describe(executable, deviceType string, options port.Values) (port.Description, error) {
 	a, err := c.ask(executable, question{Type: deviceType, Options: options})
 	a.Description.Inputs, a.Description.Outputs = slices.Clone(a.Description.Inputs), slices.Clone(a.Description.Outputs)
 	return a.Description, err
 }
 
-func (c *catalog) BuiltIn() map[string]string { return c.program.Workflows }
+// BuiltIn implements [topology.Catalog].
+func (c *Catalog) BuiltIn() map[string]string { return c.program.Workflows }
 
-func (c *catalog) recover(device *topology.Device, run *port.Run) error {
+func (c *Catalog) recover(device *topology.Device, run *port.Run) error {
 	if !device.Type.Recovers {
 		return nil
 	}

@@ -1,8 +1,8 @@
-package app
+// Package farmcli has the commands that bring up, drive and show a farm.
+package farmcli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,24 +14,26 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/driftline-dpl/driftline/internal/bytesize"
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/nodes"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 )
 
-type farmCommand struct {
+// Command is "farm".
+type Command struct {
 	NATS natsconn.Options `embed:""`
 
-	Up       farmUpCommand     `cmd:"" help:"Bring a farm up, and stay as its controller."`
-	Status   farmStatusCommand `cmd:"" help:"Show the farm's state, and each node's memory and version."`
-	Set      farmSetCommand    `cmd:"" help:"Change the nodes' memory between runs."`
-	Start    farmStartCommand  `cmd:"" help:"Start a run on all nodes."`
-	Stop     farmStopCommand   `cmd:"" help:"Stop the run, group by group, and close all files."`
-	Down     farmDownCommand   `cmd:"" help:"Stop the run, if there is one, and end the farm."`
-	Node     nodeCommand       `cmd:"" help:"List nodes, move them between online and async, and mark them bad or good."`
-	Agent    agentCommand      `cmd:"" help:"Serve a farm as one of its nodes."`
-	ServeODC serveODCCommand   `cmd:"" name:"serve-odc" help:"Let a control system drive farms through ODC's gRPC service."`
+	Up       upCommand       `cmd:"" help:"Bring a farm up, and stay as its controller."`
+	Status   statusCommand   `cmd:"" help:"Show the farm's state, and each node's memory and version."`
+	Set      setCommand      `cmd:"" help:"Change the nodes' memory between runs."`
+	Start    startCommand    `cmd:"" help:"Start a run on all nodes."`
+	Stop     stopCommand     `cmd:"" help:"Stop the run, group by group, and close all files."`
+	Down     downCommand     `cmd:"" help:"Stop the run, if there is one, and end the farm."`
+	Node     nodeCommand     `cmd:"" help:"List nodes, move them between online and async, and mark them bad or good."`
+	Agent    agentCommand    `cmd:"" help:"Serve a farm as one of its nodes."`
+	ServeODC serveODCCommand `cmd:"" name:"serve-odc" help:"Let a control system drive farms through ODC's gRPC service."`
 }
 
 // site is a connection to the NATS servers that a site's farms share.
@@ -43,11 +45,11 @@ type site struct {
 }
 
 // visit connects, and gives the error of a command its exit status.
-func (c *farmCommand) visit(name string, command func(*site) error) error {
+func (c *Command) visit(name string, command func(*site) error) error {
 	if err := c.NATS.Check(); err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
-	ctx := untilSignal()
+	ctx := cli.UntilSignal()
 	conn, err := c.NATS.Connect("driftline farm " + name)
 	if err != nil {
 		return err
@@ -58,7 +60,7 @@ func (c *farmCommand) visit(name string, command func(*site) error) error {
 		return err
 	}
 	if err = command(&site{ctx, conn, register}); errors.As(err, new(farm.Refusal)) {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	return err
 }
@@ -101,11 +103,11 @@ func (c *farmChoice) choose(s *site) (*farm.Farm, error) {
 	default:
 		err = fmt.Errorf("several farms are up: give --farm with one of %s", strings.Join(slices.Sorted(slices.Values(up)), ", "))
 	}
-	return nil, WithStatus(StatusUsage, err)
+	return nil, cli.WithStatus(cli.StatusUsage, err)
 }
 
 // command carries out a command on the chosen farm, and shows the farm as it leaves it, also after a failure.
-func (c *farmChoice) command(parent *farmCommand, show func(io.Writer, *farm.Status), do func(context.Context, *farm.Farm) (*farm.View, error)) error {
+func (c *farmChoice) command(parent *Command, show func(io.Writer, *farm.Status), do func(context.Context, *farm.Farm) (*farm.View, error)) error {
 	return parent.visit("command", func(s *site) error {
 		chosen, err := c.choose(s)
 		if err != nil {
@@ -113,18 +115,12 @@ func (c *farmChoice) command(parent *farmCommand, show func(io.Writer, *farm.Sta
 		}
 		view, err := do(s.ctx, chosen)
 		if view != nil && c.JSON {
-			return errors.Join(err, printJSON(view.Status()))
+			return errors.Join(err, cli.PrintJSON(view.Status()))
 		} else if view != nil {
 			show(os.Stdout, view.Status())
 		}
 		return err
 	})
-}
-
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 // farmTimeout bounds a transition.
@@ -144,20 +140,20 @@ func (t *farmTimeout) bound(ctx context.Context) (context.Context, context.Cance
 	return context.WithTimeoutCause(ctx, t.Timeout+2*nodes.Silence, errors.New("JetStream has not answered in time; the command stays in force"))
 }
 
-type farmStatusCommand struct{ farmChoice }
+type statusCommand struct{ farmChoice }
 
-func (c *farmStatusCommand) Run(parent *farmCommand) error {
+func (c *statusCommand) Run(parent *Command) error {
 	return c.command(parent, printFarm, func(ctx context.Context, f *farm.Farm) (*farm.View, error) { return f.Look(ctx) })
 }
 
-type farmSetCommand struct {
+type setCommand struct {
 	farmChoice
 	farmTimeout
 	Memory bytesize.Size `required:"" placeholder:"SIZE" help:"The new bound on each node's buffers."`
 	Group  []string      `placeholder:"NAME" help:"The groups to change. By default all."`
 }
 
-func (c *farmSetCommand) Run(parent *farmCommand) error {
+func (c *setCommand) Run(parent *Command) error {
 	return c.command(parent, printState, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
 		ctx, cancel := c.bound(ctx)
 		defer cancel()
@@ -165,16 +161,16 @@ func (c *farmSetCommand) Run(parent *farmCommand) error {
 	})
 }
 
-type farmStartCommand struct {
+type startCommand struct {
 	farmChoice
 	farmTimeout
-	startFlags
+	cli.StartFlags
 }
 
-func (c *farmStartCommand) Run(parent *farmCommand) error {
-	properties, err := c.properties()
+func (c *startCommand) Run(parent *Command) error {
+	properties, err := c.AllProperties()
 	if err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	for began := time.Now(); ; time.Sleep(upLag / 25) {
 		err := c.command(parent, printState, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
@@ -191,13 +187,13 @@ func (c *farmStartCommand) Run(parent *farmCommand) error {
 // upLag is how long a start waits for a farm up that a script has just put in the background.
 const upLag = 5 * time.Second
 
-type farmStopCommand struct {
+type stopCommand struct {
 	farmChoice
 	farmTimeout
 	AtEnd bool `help:"First wait for the end of the input."`
 }
 
-func (c *farmStopCommand) Run(parent *farmCommand) error {
+func (c *stopCommand) Run(parent *Command) error {
 	return c.command(parent, printAccount, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
 		if c.AtEnd {
 			if err := f.AwaitEndOfInput(ctx); err != nil {
@@ -214,18 +210,18 @@ func (c *farmStopCommand) Run(parent *farmCommand) error {
 func withTrouble(view *farm.View, err error) (*farm.View, error) {
 	if err == nil {
 		if trouble := view.Status().Trouble(); trouble != "" {
-			err = WithStatus(StatusDamaged, fmt.Errorf("run %d: %s", view.Run.Number, trouble))
+			err = cli.WithStatus(cli.StatusDamaged, fmt.Errorf("run %d: %s", view.Run.Number, trouble))
 		}
 	}
 	return view, err
 }
 
-type farmDownCommand struct {
+type downCommand struct {
 	farmChoice
 	farmTimeout
 }
 
-func (c *farmDownCommand) Run(parent *farmCommand) error {
+func (c *downCommand) Run(parent *Command) error {
 	return c.command(parent, printAccount, func(ctx context.Context, f *farm.Farm) (*farm.View, error) {
 		ctx, cancel := c.bound(ctx)
 		defer cancel()

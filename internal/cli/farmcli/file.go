@@ -1,4 +1,4 @@
-package app
+package farmcli
 
 import (
 	"cmp"
@@ -7,29 +7,28 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/pool"
-	"github.com/driftline-dpl/driftline/internal/slurm"
 	"github.com/driftline-dpl/driftline/internal/topology"
+	"github.com/driftline-dpl/driftline/internal/version"
 )
 
 // farmFile is a farm file as this program reads it. All its paths are absolute.
 type farmFile struct {
 	*topology.Farm
-	program            *program
+	program            *cli.Program
 	self, path, digest string
 	natsArgs           []string
 }
 
 // loadFarm reads a farm file, and finds the mistakes in it that do not depend on a node.
-func (p *program) loadFarm(path string, nats natsconn.Options) (_ *farmFile, err error) {
-	defer func() { err = WithStatus(StatusUsage, err) }()
+func loadFarm(p *cli.Program, path string, nats natsconn.Options) (_ *farmFile, err error) {
+	defer func() { err = cli.WithStatus(cli.StatusUsage, err) }()
 	f := &farmFile{program: p}
 	if f.Farm, err = topology.LoadFarm(path); err != nil {
 		return nil, err
@@ -47,15 +46,15 @@ func (p *program) loadFarm(path string, nats natsconn.Options) (_ *farmFile, err
 			return nil, err
 		}
 	}
-	if err := f.CheckOrder(outlines, p.catalog()); err != nil {
+	if err := f.CheckOrder(outlines, p.Catalog()); err != nil {
 		return nil, err
 	}
-	f.digest, err = f.Digest(p.catalog())
+	f.digest, err = f.Digest(p.Catalog())
 	return f, err
 }
 
 func (f *farmFile) runArgs(group *topology.Group, index int) ([]string, error) {
-	return f.RunArgs(group, index, f.natsArgs, f.program.catalog())
+	return f.RunArgs(group, index, f.natsArgs, f.program.Catalog())
 }
 
 // checkUnchanged keeps a node from running another program or workflow than its agent has vouched for.
@@ -63,7 +62,7 @@ func (f *farmFile) runArgs(group *topology.Group, index int) ([]string, error) {
 func (f *farmFile) checkUnchanged() error {
 	running, runningErr := os.Stat("/proc/self/exe")
 	installed, installedErr := os.Stat(f.self)
-	digest, err := f.Digest(f.program.catalog())
+	digest, err := f.Digest(f.program.Catalog())
 	switch err := errors.Join(runningErr, installedErr, err); {
 	case err != nil:
 		return err
@@ -81,8 +80,8 @@ func (f *farmFile) outline(group *topology.Group, index int) ([]topology.Device,
 	if err != nil {
 		return nil, err
 	}
-	var run runCommand
-	run.Workflow.Bound = kong.Plugins{boundFlags(f.program.Devices)}
+	var run cli.RunCommand
+	run.Workflow.Offer(f.program.Devices)
 	parser, err := kong.New(&run, kong.NoDefaultHelp())
 	if err != nil {
 		return nil, err
@@ -90,7 +89,7 @@ func (f *farmFile) outline(group *topology.Group, index int) ([]topology.Device,
 	if _, err := parser.Parse(args); err != nil {
 		return nil, group.Errorf("%w", err)
 	}
-	devices, err := topology.Outline(run.Workflow.request(), f.program.catalog())
+	devices, err := topology.Outline(run.Workflow.Request(), f.program.Catalog())
 	if err != nil {
 		return nil, group.Errorf("%w", err)
 	}
@@ -112,7 +111,7 @@ func (f *farmFile) launcher(logDir string) *farm.Launcher {
 }
 
 func (f *farmFile) blueprint(how launchFlags) farm.Blueprint {
-	blueprint := farm.Blueprint{File: f.Farm, Version: Version(), Digest: f.digest}
+	blueprint := farm.Blueprint{File: f.Farm, Version: version.Program(), Digest: f.digest}
 	if how.Local {
 		blueprint.Launch, blueprint.Memory = f.launcher(how.Logs).Local, f.localShare()
 	} else if how.Slurm {
@@ -131,79 +130,4 @@ func (f *farmFile) localShare() int64 {
 		}
 	}
 	return max(1<<20, max(left, whole.Memory/8)/max(1, sharers)&^(1<<20-1))
-}
-
-type exportCommand struct {
-	File      string           `arg:"" help:"A farm file."`
-	Output    string           `required:"" placeholder:"DIR" type:"path" help:"Folder for the plans and the Slurm jobs, and later for the jobs' logs."`
-	Overwrite bool             `help:"Replace an earlier export in that folder."`
-	NATS      natsconn.Options `embed:""`
-}
-
-func (c *exportCommand) Run(p *program) error {
-	if err := c.NATS.Check(); err != nil {
-		return WithStatus(StatusUsage, err)
-	}
-	file, err := p.loadFarm(c.File, c.NATS)
-	if err != nil {
-		return err
-	}
-	files, places := map[string]string{}, 0
-	for _, group := range file.Groups {
-		if files[group.Name+".sbatch"], err = file.launcher(c.Output).SlurmJob(&group, "", nil).Script(); err != nil {
-			return WithStatus(StatusUsage, group.Errorf("%w", err))
-		}
-		for index := range group.Count {
-			if files[filepath.Join("plans", topology.PlaceName(group.Name, index)+".txt")], err = file.plan(&group, index); err != nil {
-				return WithStatus(StatusUsage, err)
-			}
-		}
-		places += group.Count
-	}
-	for name := range files {
-		if _, err := os.Lstat(filepath.Join(c.Output, name)); err == nil && !c.Overwrite {
-			return WithStatus(StatusUsage, fmt.Errorf("%s has an earlier export: give --overwrite, or another folder", c.Output))
-		}
-	}
-	err = os.MkdirAll(filepath.Join(c.Output, "plans"), 0o777)
-	for name, text := range files {
-		if err == nil {
-			err = os.WriteFile(filepath.Join(c.Output, name), []byte(text), 0o666)
-		}
-	}
-	if err == nil {
-		fmt.Printf("farm %s: %s has a Slurm job for each of %d groups, and a plan for each of %d nodes\n", file.Name, c.Output, len(file.Groups), places)
-	}
-	return err
-}
-
-// plan describes the node in that place: its command, and where each process runs.
-func (f *farmFile) plan(group *topology.Group, index int) (string, error) {
-	args, argsErr := f.runArgs(group, index)
-	devices, err := f.outline(group, index)
-	if err := errors.Join(argsErr, err); err != nil {
-		return "", err
-	}
-	command := []string{f.self, "run", "--controlled"}
-	if group.Memory > 0 {
-		command = append(command, fmt.Sprint("--memory=", group.Memory))
-	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "Node %s of farm %s runs:\n\n%s\n%s\n\n", topology.PlaceName(group.Name, index), f.Name, slurm.Quote("cd", f.Dir), slurm.Quote(append(command, args...)...))
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "DEVICE\tREPLICA\tTYPE\tNUMA\tGPU")
-	for _, device := range devices {
-		for replica := range device.Replicas {
-			numa, gpu := "-", "-"
-			if len(device.NUMA) > 0 {
-				numa = fmt.Sprint(device.NUMA[replica%len(device.NUMA)])
-			}
-			if group.GPUs > 0 && device.Takes(topology.GPUFlag) {
-				gpu = fmt.Sprint(replica % group.GPUs)
-			}
-			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\n", device.Name, replica, device.Type.Name, numa, gpu)
-		}
-	}
-	err = table.Flush()
-	return text.String(), err
 }

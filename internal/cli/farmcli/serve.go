@@ -1,4 +1,4 @@
-package app
+package farmcli
 
 import (
 	"context"
@@ -16,11 +16,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/console"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/nodes"
 	"github.com/driftline-dpl/driftline/internal/odc"
+	"github.com/driftline-dpl/driftline/internal/version"
 )
 
 // farmLog returns the log of a command that stays.
@@ -72,21 +74,21 @@ func serveConsole(address string, latest []atomic.Pointer[farm.Status]) (stop fu
 		return farmBoard(all)
 	})
 	if err != nil {
-		return nil, WithStatus(StatusUsage, fmt.Errorf("the console: %w", err))
+		return nil, cli.WithStatus(cli.StatusUsage, fmt.Errorf("the console: %w", err))
 	}
 	fmt.Println("console:", server.Address())
 	return server.Close, nil
 }
 
-type farmUpCommand struct {
+type upCommand struct {
 	File string `arg:"" help:"A farm file."`
 	launchFlags
 	farmTimeout
 	Listen string `placeholder:"[HOST]:PORT" help:"Serve a console with the farm's nodes. By default on loopback."`
 }
 
-func (c *farmUpCommand) Run(p *program, parent *farmCommand) error {
-	file, err := p.loadFarm(c.File, parent.NATS)
+func (c *upCommand) Run(p *cli.Program, parent *Command) error {
+	file, err := loadFarm(p, c.File, parent.NATS)
 	if err != nil {
 		return err
 	}
@@ -124,7 +126,7 @@ func (c *farmUpCommand) Run(p *program, parent *farmCommand) error {
 }
 
 // bringUp returns the farm's record once it is up, whoever brought it up.
-func (c *farmUpCommand) bringUp(ctx context.Context, f *farm.Farm, file *farmFile, log *slog.Logger) (*farm.Record, error) {
+func (c *upCommand) bringUp(ctx context.Context, f *farm.Farm, file *farmFile, log *slog.Logger) (*farm.Record, error) {
 	view, err := f.Up(ctx, c.Timeout, file.blueprint(c.launchFlags), farm.Ready)
 	if err == nil {
 		return view.Record, nil
@@ -138,7 +140,7 @@ func (c *farmUpCommand) bringUp(ctx context.Context, f *farm.Farm, file *farmFil
 	if err != nil {
 		return nil, err
 	} else if record.Digest != file.digest {
-		return nil, WithStatus(StatusUsage, fmt.Errorf("farm %s is up from another farm file or other workflow files: take it down first, or give this one another name", f.Name))
+		return nil, cli.WithStatus(cli.StatusUsage, fmt.Errorf("farm %s is up from another farm file or other workflow files: take it down first, or give this one another name", f.Name))
 	}
 	log.Info(fmt.Sprintf("farm %s is already up: taking control", f.Name))
 	return record, nil
@@ -175,21 +177,21 @@ func (c *agentCommand) identify(count int) (name string, index int, err error) {
 	return name, index, nodes.CheckName(name)
 }
 
-func (c *agentCommand) Run(p *program, parent *farmCommand) error {
-	file, err := p.loadFarm(c.File, parent.NATS)
+func (c *agentCommand) Run(p *cli.Program, parent *Command) error {
+	file, err := loadFarm(p, c.File, parent.NATS)
 	if err != nil {
 		return err
 	}
 	group, err := file.Group(c.Group)
 	if err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	name, index, err := c.identify(group.Count)
 	if err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	load := func() (*farm.Local, error) {
-		file, err := p.loadFarm(c.File, parent.NATS)
+		file, err := loadFarm(p, c.File, parent.NATS)
 		if err != nil {
 			return nil, err
 		}
@@ -210,7 +212,7 @@ func (c *agentCommand) Run(p *program, parent *farmCommand) error {
 	}
 	return parent.visit("agent "+name, func(s *site) error {
 		return (&farm.Agent{
-			Farm: s.farm(file.Name), Name: name, Group: c.Group, Index: index, Version: Version(), UntilDown: c.UntilDown, FarmID: c.FarmID,
+			Farm: s.farm(file.Name), Name: name, Group: c.Group, Index: index, Version: version.Program(), UntilDown: c.UntilDown, FarmID: c.FarmID,
 			Program: file.self, Load: load, Log: farmLog(), Output: os.Stderr,
 		}).Run(s.ctx)
 	})
@@ -225,20 +227,20 @@ type serveODCCommand struct {
 	Console string        `placeholder:"[HOST]:PORT" help:"Serve a console with the farms' nodes. By default on loopback."`
 }
 
-func (c *serveODCCommand) Run(p *program, parent *farmCommand) error {
+func (c *serveODCCommand) Run(p *cli.Program, parent *Command) error {
 	service := &odc.Service{Timeout: c.Timeout, Log: farmLog()}
 	server, err := odc.NewServer(service, c.Access)
 	if err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	var names []string
 	for _, path := range c.Files {
-		file, err := p.loadFarm(path, parent.NATS)
+		file, err := loadFarm(p, path, parent.NATS)
 		if err != nil {
 			return err
 		}
 		if slices.Contains(names, file.Name) {
-			return WithStatus(StatusUsage, fmt.Errorf("%s: an earlier file has a farm %s too", path, file.Name))
+			return cli.WithStatus(cli.StatusUsage, fmt.Errorf("%s: an earlier file has a farm %s too", path, file.Name))
 		}
 		names = append(names, file.Name)
 	}
@@ -251,12 +253,12 @@ func (c *serveODCCommand) Run(p *program, parent *farmCommand) error {
 	return parent.visit("ODC service", func(s *site) error {
 		listener, err := net.Listen("tcp", c.Listen)
 		if err != nil {
-			return WithStatus(StatusUsage, err)
+			return cli.WithStatus(cli.StatusUsage, err)
 		}
 		group, ctx := errgroup.WithContext(s.ctx)
 		for i, name := range names {
 			service.Offers = append(service.Offers, odc.Offer{Farm: s.farm(name), Blueprint: func() (farm.Blueprint, error) {
-				file, err := p.loadFarm(c.Files[i], parent.NATS) // as the agents will find it
+				file, err := loadFarm(p, c.Files[i], parent.NATS) // as the agents will find it
 				if err != nil {
 					return farm.Blueprint{}, err
 				} else if file.Name != name {

@@ -1,4 +1,4 @@
-package app
+package jobscli
 
 import (
 	"cmp"
@@ -15,11 +15,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/bytesize"
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/jobs"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/nodes"
 	"github.com/driftline-dpl/driftline/internal/slurm"
 	"github.com/driftline-dpl/driftline/internal/topology"
+	"github.com/driftline-dpl/driftline/internal/version"
 )
 
 // crewFlags say how many workers a process has.
@@ -28,7 +30,7 @@ type crewFlags struct {
 }
 
 // newCrew returns workers that drain at SIGUSR1. tune changes a job's request for them.
-func (f *crewFlags) newCrew(p *program, node string, output io.Writer, tune func(*jobs.Job)) (*jobs.Crew, error) {
+func (f *crewFlags) newCrew(p *cli.Program, node string, output io.Writer, tune func(*jobs.Job)) (*jobs.Crew, error) {
 	signals, drain := make(chan os.Signal, 1), make(chan struct{})
 	signal.Notify(signals, unix.SIGUSR1)
 	go func() {
@@ -36,18 +38,18 @@ func (f *crewFlags) newCrew(p *program, node string, output io.Writer, tune func
 		close(drain)
 	}()
 	if f.Workers == 0 {
-		return nil, WithStatus(StatusUsage, errors.New("--workers must be at least 1"))
+		return nil, cli.WithStatus(cli.StatusUsage, errors.New("--workers must be at least 1"))
 	}
 	return &jobs.Crew{
-		Node: node, Version: Version(), Workers: int(f.Workers), Output: output, Drain: drain,
+		Node: node, Version: version.Program(), Workers: int(f.Workers), Output: output, Drain: drain,
 		Log: func(message string) { fmt.Fprintln(output, time.Now().Format(time.TimeOnly), jobs.Printable(message)) },
 		Prepare: func(job *jobs.Job) (*topology.Plan, jobs.Fetcher, error) {
 			tune(job)
-			plan, err := planOf(job, p.catalog())
+			plan, err := cli.PlanOf(job, p.Catalog())
 			if err != nil {
 				return nil, nil, err
 			}
-			reader, _, err := p.fileReader(plan)
+			reader, _, err := fileReader(p, plan)
 			if err != nil {
 				return nil, nil, err
 			}
@@ -56,7 +58,7 @@ func (f *crewFlags) newCrew(p *program, node string, output io.Writer, tune func
 	}, nil
 }
 
-type jobsWorkCommand struct {
+type workCommand struct {
 	jobChoice
 	crewFlags
 	Node string `placeholder:"NAME" help:"This node's name in the site's register. By default the host's."`
@@ -68,20 +70,20 @@ type jobsWorkCommand struct {
 	Set      []string      `sep:"none" placeholder:"DEVICE.OPTION=VALUE" help:"Set an option or setting that changes no result."`
 }
 
-func (c *jobsWorkCommand) tune(job *jobs.Job) {
+func (c *workCommand) tune(job *jobs.Job) {
 	request := &job.Request
 	job.Memory, request.Threads = cmp.Or(int64(c.Memory), job.Memory), cmp.Or(int(c.Threads), request.Threads)
 	request.Pipeline, request.Set = slices.Concat(request.Pipeline, c.Pipeline), slices.Concat(request.Set, c.Set)
 }
 
-func (c *jobsWorkCommand) Run(p *program) error {
+func (c *workCommand) Run(p *cli.Program) error {
 	host, _ := os.Hostname() // an empty name is refused
 	crew, err := c.newCrew(p, cmp.Or(c.Node, os.Getenv("SLURMD_NODENAME"), host), os.Stderr, c.tune)
 	if err != nil {
 		return err
 	}
 	if err := nodes.CheckName(crew.Node); err != nil {
-		return WithStatus(StatusUsage, fmt.Errorf("--node: %w", err))
+		return cli.WithStatus(cli.StatusUsage, fmt.Errorf("--node: %w", err))
 	}
 	return c.visit("work", func(ctx context.Context, queue *jobs.Queue) error {
 		wanted := func(*jobs.Job) bool { return true }
@@ -94,7 +96,7 @@ func (c *jobsWorkCommand) Run(p *program) error {
 		}
 		served, err := crew.Work(ctx, queue, wanted, c.Stay)
 		switch {
-		case errors.Is(err, errInterrupted):
+		case errors.Is(err, cli.ErrInterrupted):
 			return fmt.Errorf("%w; unfinished tasks were handed back", err)
 		case err != nil:
 			return errors.New(jobs.Printable(err.Error()))
@@ -110,23 +112,23 @@ func (c *jobsWorkCommand) Run(p *program) error {
 
 // concludeWork sums up the jobs that workers have seen to their end, and returns the worst status.
 func concludeWork(ctx context.Context, queue *jobs.Queue, served []*jobs.Job) error {
-	exit := statusError{}
+	exit := 0
 	for _, job := range served {
 		var status *jobs.Status
 		if err := jobs.Persist(ctx, func() (err error) { status, err = queue.Status(ctx, job); return err }); err != nil {
 			return fmt.Errorf("job %s: %w", job.ID, err)
 		}
-		if status.Summarise(os.Stdout); exit.status != StatusFailed {
-			exit.status = cmp.Or(status.ExitStatus(), exit.status)
+		if status.Summarise(os.Stdout); exit != cli.StatusFailed {
+			exit = cmp.Or(status.ExitStatus(), exit)
 		}
 		if os.Getenv("SLURM_JOB_ID") != "" && status.Over() && len(status.Slurm()) > 0 {
 			_ = slurm.CancelPending(ctx, status.Slurm()...) // if they start after all, they find no task and exit
 		}
 	}
-	return exit
+	return cli.Exit(exit)
 }
 
-type jobsRunCommand struct {
+type runCommand struct {
 	jobFlags
 	crewFlags
 	followFlags
@@ -135,16 +137,16 @@ type jobsRunCommand struct {
 // localLease is long, since the workers and their queue die together.
 const localLease = time.Hour
 
-func (c *jobsRunCommand) Run(p *program) error {
-	ctx, display := untilSignal(), newJobDisplay()
+func (c *runCommand) Run(p *cli.Program) error {
+	ctx, display := cli.UntilSignal(), newJobDisplay()
 	defer display.close()
 	crew, err := c.newCrew(p, "local", display, func(*jobs.Job) {})
-	if err := cmp.Or(err, WithStatus(StatusUsage, c.check(true))); err != nil {
+	if err := cmp.Or(err, cli.WithStatus(cli.StatusUsage, c.check(true))); err != nil {
 		return err
 	}
 	job, survey, err := c.survey(ctx, p)
 	if err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	defer survey.Close()
 	job.Lease = localLease
@@ -153,7 +155,7 @@ func (c *jobsRunCommand) Run(p *program) error {
 	if status == nil || status.Completed+status.Damaged == 0 {
 		err = errors.Join(err, survey.Unpin()) // so that a corrected command is not refused
 		if errors.Is(err, jobs.ErrRefused) {
-			return WithStatus(StatusUsage, err)
+			return cli.WithStatus(cli.StatusUsage, err)
 		}
 	}
 	if status == nil {
@@ -169,7 +171,7 @@ func (c *jobsRunCommand) Run(p *program) error {
 }
 
 // runLocally returns the status at which the crew has stopped, and why it has.
-func (c *jobsRunCommand) runLocally(ctx context.Context, job *jobs.Job, survey *jobs.Survey, crew *jobs.Crew, display *jobDisplay) (*jobs.Status, error) {
+func (c *runCommand) runLocally(ctx context.Context, job *jobs.Job, survey *jobs.Survey, crew *jobs.Crew, display *jobDisplay) (*jobs.Status, error) {
 	server, err := natsconn.Embed(job.ServerDir())
 	defer os.RemoveAll(job.ServerDir()) //nolint:errcheck // it has only a token, which ends with the server
 	if err != nil {

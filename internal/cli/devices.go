@@ -1,4 +1,4 @@
-package app
+package cli
 
 import (
 	"cmp"
@@ -14,11 +14,13 @@ import (
 	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
-type devicesCommand struct {
-	Names []string `arg:"" optional:"" name:"name" help:"Devices or built-in workflows to show. By default all devices."`
+// DevicesCommand is "devices".
+type DevicesCommand struct {
+	Names []string `arg:"" optional:"" name:"name" completes:"devices" help:"Devices or built-in workflows to show. By default all devices."`
 }
 
-func (c *devicesCommand) Run(p *program) error {
+// Run carries the command out.
+func (c *DevicesCommand) Run(p *Program) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	if len(c.Names) == 0 {
 		for i := range p.Devices {

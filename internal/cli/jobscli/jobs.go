@@ -1,46 +1,38 @@
-package app
+// Package jobscli has the commands that run a workflow over many files.
+package jobscli
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/jobs"
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 	"github.com/driftline-dpl/driftline/internal/slurm"
 )
 
-type jobsCommand struct {
-	Run    jobsRunCommand    `cmd:"" help:"Run a job on this machine."`
-	Submit jobsSubmitCommand `cmd:"" help:"Queue a job for a farm's workers."`
-	Work   jobsWorkCommand   `cmd:"" help:"Work at the queued jobs."`
-	Status jobsStatusCommand `cmd:"" help:"Show how far jobs are."`
-	Retry  jobsRetryCommand  `cmd:"" help:"Queue the files again that were set aside."`
-	Cancel jobsCancelCommand `cmd:"" help:"Take a job out of the queue, and stop its workers. Its results stay."`
+// Command is "jobs".
+type Command struct {
+	Run    runCommand    `cmd:"" help:"Run a job on this machine."`
+	Submit submitCommand `cmd:"" help:"Queue a job for a farm's workers."`
+	Work   workCommand   `cmd:"" help:"Work at the queued jobs."`
+	Status statusCommand `cmd:"" help:"Show how far jobs are."`
+	Retry  retryCommand  `cmd:"" help:"Queue the files again that were set aside."`
+	Cancel cancelCommand `cmd:"" help:"Take a job out of the queue, and stop its workers. Its results stay."`
 }
 
-// jobsOwnFlags reach no device. Its options of these names need --set.
-var jobsOwnFlags = []string{"nats", "nats-creds", "nats-ca", "nats-cert", "nats-key", "workers", "wait", "lease", "slurm", "slurm-option"}
+// ownFlags reach no device. Its options of these names need --set.
+var ownFlags = []string{"nats", "nats-creds", "nats-ca", "nats-cert", "nats-key", "workers", "wait", "lease", "slurm", "slurm-option"}
 
-var errInterrupted = errors.New("interrupted")
-
-// untilSignal returns a context that ends at the first signal. A second one ends the process.
-func untilSignal() context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
-	go func() {
-		cancel(fmt.Errorf("%w by %s", errInterrupted, unix.SignalName((<-signals).(unix.Signal))))
-		time.Sleep(time.Second) // a batch system may send one signal by several ways
-		signal.Stop(signals)
-	}()
-	return ctx
+// New returns the command, with the flags of the program's devices.
+func New(p *cli.Program) *Command {
+	c := new(Command)
+	c.Run.Workflow.Offer(p.Devices, ownFlags...)
+	c.Submit.Workflow.Offer(p.Devices, ownFlags...)
+	return c
 }
 
 // queueFlags lead to a site's queue.
@@ -51,12 +43,12 @@ type queueFlags struct {
 // visit calls a command with the queue.
 func (f *queueFlags) visit(name string, command func(context.Context, *jobs.Queue) error) error {
 	if err := f.NATS.Check(); err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	if err := f.NATS.MakePathsAbsolute(); err != nil {
 		return err
 	}
-	ctx := untilSignal()
+	ctx := cli.UntilSignal()
 	conn, err := f.NATS.Connect("driftline jobs " + name)
 	if err != nil {
 		return err
@@ -67,7 +59,7 @@ func (f *queueFlags) visit(name string, command func(context.Context, *jobs.Queu
 		return err
 	}
 	if err = command(ctx, queue); errors.Is(err, jobs.ErrNoJob) {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	return err
 }
@@ -88,7 +80,7 @@ func (c *jobChoice) visitJob(name string, command func(context.Context, *jobs.Qu
 	})
 }
 
-type jobsSubmitCommand struct {
+type submitCommand struct {
 	jobFlags
 	queueFlags
 	followFlags
@@ -97,21 +89,21 @@ type jobsSubmitCommand struct {
 	Lease time.Duration `default:"30s" help:"The silence after which a worker's tasks go to others."`
 }
 
-func (c *jobsSubmitCommand) Validate() error {
+func (c *submitCommand) Validate() error {
 	if c.Lease < time.Second {
 		return errors.New("--lease must be at least 1s")
 	}
 	return c.followFlags.check(c.Wait)
 }
 
-func (c *jobsSubmitCommand) Run(p *program) error {
+func (c *submitCommand) Run(p *cli.Program) error {
 	if err := c.slurmFlags.check(); err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	return c.visit("submit", func(ctx context.Context, queue *jobs.Queue) error {
 		job, survey, err := c.survey(ctx, p)
 		if err != nil {
-			return WithStatus(StatusUsage, err)
+			return cli.WithStatus(cli.StatusUsage, err)
 		}
 		job.Lease = c.Lease
 		added, err := queue.Submit(ctx, job, survey)
@@ -134,7 +126,7 @@ func (c *jobsSubmitCommand) Run(p *program) error {
 			fmt.Println("  no task:", jobs.Printable(cause))
 		}
 		if job.UnusableCount > 0 {
-			return statusError{status: StatusDamaged}
+			return cli.Exit(cli.StatusDamaged)
 		}
 		return nil
 	})
@@ -195,21 +187,21 @@ func awaitDesertion(ctx context.Context, queue *jobs.Queue, job *jobs.Job) error
 	}
 }
 
-type jobsStatusCommand struct {
+type statusCommand struct {
 	jobChoice
 	followFlags
 	Wait bool `help:"Follow the job to its end, and exit with its status."`
 	JSON bool `help:"Print a list of statuses as JSON."`
 }
 
-func (c *jobsStatusCommand) Validate() error {
+func (c *statusCommand) Validate() error {
 	if c.Wait && c.JSON {
 		return errors.New("with --wait, give --report FILE for JSON")
 	}
 	return c.check(c.Wait)
 }
 
-func (c *jobsStatusCommand) Run() error {
+func (c *statusCommand) Run() error {
 	if c.Wait {
 		return c.visitJob("status", c.await)
 	}
@@ -228,7 +220,7 @@ func (c *jobsStatusCommand) Run() error {
 		case err != nil:
 			return err
 		case c.JSON:
-			return printJSON(statuses)
+			return cli.PrintJSON(statuses)
 		case len(statuses) == 0:
 			fmt.Println("the queue has no job")
 		}
@@ -239,14 +231,14 @@ func (c *jobsStatusCommand) Run() error {
 	})
 }
 
-type jobsRetryCommand struct {
+type retryCommand struct {
 	jobChoice
 	slurmFlags
 }
 
-func (c *jobsRetryCommand) Run() error {
+func (c *retryCommand) Run() error {
 	if err := c.check(); err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	return c.visitJob("retry", func(ctx context.Context, queue *jobs.Queue, job *jobs.Job) error {
 		added, err := queue.Retry(ctx, job)
@@ -262,9 +254,9 @@ func (c *jobsRetryCommand) Run() error {
 	})
 }
 
-type jobsCancelCommand struct{ jobChoice }
+type cancelCommand struct{ jobChoice }
 
-func (c *jobsCancelCommand) Run() error {
+func (c *cancelCommand) Run() error {
 	return c.visitJob("cancel", func(ctx context.Context, queue *jobs.Queue, job *jobs.Job) error {
 		if err := queue.Cancel(ctx, job); err != nil {
 			return err

@@ -1,4 +1,4 @@
-package app
+package cli
 
 import (
 	"fmt"
@@ -20,8 +20,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
 
-// terminal shows messages and progress: a line that is redrawn on a terminal, plain lines elsewhere.
-type terminal struct {
+// Terminal shows messages and progress: a line that is redrawn on a terminal, plain lines elsewhere.
+type Terminal struct {
 	io.Writer
 	redrawn *mpb.Progress
 	bar     *mpb.Bar
@@ -33,8 +33,9 @@ type terminal struct {
 
 const plainProgressPeriod = 10 * time.Second
 
-func newTerminal(out *os.File, mayRedraw bool, logLine func(string)) *terminal {
-	t := &terminal{Writer: out, logLine: logLine, lastShown: time.Now()}
+// NewTerminal redraws only if it may, and out is a terminal. Otherwise logLine takes the progress.
+func NewTerminal(out *os.File, mayRedraw bool, logLine func(string)) *Terminal {
+	t := &Terminal{Writer: out, logLine: logLine, lastShown: time.Now()}
 	if mayRedraw && term.IsTerminal(int(out.Fd())) {
 		t.line.Store("ready")
 		t.redrawn = mpb.New(mpb.WithOutput(out), mpb.WithWidth(1))
@@ -45,13 +46,14 @@ func newTerminal(out *os.File, mayRedraw bool, logLine func(string)) *terminal {
 	return t
 }
 
-func (t *terminal) showProgress(status *supervisor.Status) {
+func (t *Terminal) showProgress(status *supervisor.Status) {
 	if t.redrawn != nil || !status.Drained {
-		t.show(progressLine(status))
+		t.Show(progressLine(status))
 	}
 }
 
-func (t *terminal) show(line string) {
+// Show replaces the line of progress.
+func (t *Terminal) Show(line string) {
 	switch {
 	case t.redrawn != nil:
 		t.line.Store(line)
@@ -71,7 +73,8 @@ func progressLine(status *supervisor.Status) string {
 	return line
 }
 
-func (t *terminal) close() {
+// Close removes the line of progress.
+func (t *Terminal) Close() {
 	if t.redrawn != nil {
 		t.bar.Abort(true)
 		t.redrawn.Wait()

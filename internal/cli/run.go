@@ -1,31 +1,27 @@
-package app
+package cli
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/control"
-	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
-	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
-type runCommand struct {
-	Workflow workflowFlags `embed:""`
+// RunCommand is "run".
+type RunCommand struct {
+	Workflow WorkflowFlags `embed:""`
 
 	Output    string `placeholder:"DIR" help:"Folder for the results."`
 	Overwrite bool   `help:"Replace the results of an earlier run in that folder."`
@@ -45,51 +41,31 @@ type runCommand struct {
 	Job string `hidden:"" help:"The file in which a worker has put its job, which stands in for the workflow."`
 }
 
-func (c *runCommand) Run(p *program) error {
+// Run carries the command out.
+func (c *RunCommand) Run(p *Program) error {
 	// With a closed pipe or a busy terminal for output, the work still goes on.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	if c.Observe.quiet = c.Job != ""; p.supervises {
+	if c.Observe.quiet = c.Job != ""; p.Supervises {
 		signal.Ignore(unix.SIGTTOU)
 		return c.supervise(p)
 	}
 	if min(c.Watchdog, c.StopTimeout) < 0 {
 		return WithStatus(StatusUsage, errors.New("--watchdog and --stop-timeout cannot be negative; 0 is no limit"))
 	}
-	if err := errors.Join(checkReportPath("--report", c.Report), checkReportPath("--html", c.Observe.HTML)); err != nil {
+	if err := errors.Join(CheckReportPath("--report", c.Report), CheckReportPath("--html", c.Observe.HTML)); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
-	status, substitute, err := supervisor.RunChild(p.args, p.Totals)
+	status, substitute, err := supervisor.RunChild(p.Args, p.Totals)
 	switch {
 	case err != nil:
 		return fmt.Errorf("starting the supervisor: %w", err)
 	case substitute != nil:
 		return c.conclude(context.Background(), p, substitute, c.Observe.startLog())
 	}
-	return statusError{status: status}
+	return Exit(status)
 }
 
-// checkReportPath refuses before the work what would fail after it.
-func checkReportPath(flag, path string) error {
-	if path == "" {
-		return nil
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return fmt.Errorf("%s %s is a folder", flag, path)
-	}
-	if isSpecial(path) {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return fmt.Errorf("%s: %w", flag, err)
-	}
-	trial, err := renameio.TempFile(filepath.Dir(path), path)
-	if err != nil {
-		return fmt.Errorf("%s %s cannot be written: %w", flag, path, errors.Unwrap(err))
-	}
-	return trial.Cleanup()
-}
-
-func (c *runCommand) supervise(p *program) error {
+func (c *RunCommand) supervise(p *Program) error {
 	// All the supervisor's goroutines pass each message on in turn. On one thread, none has to be woken.
 	runtime.GOMAXPROCS(1)
 	parent, observers := supervisor.ParentSocket(), c.Observe.startLog()
@@ -112,8 +88,8 @@ func (c *runCommand) supervise(p *program) error {
 	return err
 }
 
-func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config, error) {
-	catalog := p.catalog()
+func (c *RunCommand) configure(p *Program, parent *os.File) (*supervisor.Config, error) {
+	catalog := p.Catalog()
 	plan, made, err := c.plan(catalog)
 	if err != nil {
 		return nil, err
@@ -136,64 +112,30 @@ func (c *runCommand) configure(p *program, parent *os.File) (*supervisor.Config,
 const lastWordsTime = 2 * time.Second
 
 // conclude tells the user how the workflow went. The reports come first, since printing may block.
-func (c *runCommand) conclude(ctx context.Context, p *program, report *supervisor.Report, observers *observers) error {
+func (c *RunCommand) conclude(ctx context.Context, p *Program, report *supervisor.Report, observers *observers) error {
 	err := observers.close(report)
 	if c.Report != "" {
 		text, jsonErr := report.JSON()
-		err = errors.Join(err, jsonErr, replaceFile(c.Report, append(text, '\n')))
+		err = errors.Join(err, jsonErr, ReplaceFile(c.Report, append(text, '\n')))
 	}
 	printed, stopWaiting := context.WithCancel(context.Background())
 	context.AfterFunc(ctx, func() { time.AfterFunc(lastWordsTime, stopWaiting) })
 	go func() {
 		defer stopWaiting()
 		observers.log.Close()
-		observers.terminal.close()
+		observers.terminal.Close()
 		if report.Failure != nil && c.Observe.LogFormat == "text" && !c.Observe.quiet {
-			fmt.Fprintf(os.Stderr, "%s: %s\n", p.name, report.Failure.Describe())
+			fmt.Fprintf(os.Stderr, "%s: %s\n", p.Name, report.Failure.Describe())
 		}
 		if report.ExitStatus != StatusUsage && !c.Observe.quiet {
 			printSummary(os.Stdout, report, c.Output)
 		}
 		if err != nil {
-			fmt.Fprintf(os.Stderr, "%s: a report could not be written: %v\n", p.name, err)
+			fmt.Fprintf(os.Stderr, "%s: a report could not be written: %v\n", p.Name, err)
 		}
 	}()
 	if <-printed.Done(); err != nil {
-		return statusError{status: StatusFailed}
+		return Exit(StatusFailed)
 	}
-	return statusError{status: report.ExitStatus}
-}
-
-// isSpecial reports whether a path, such as /dev/stdout, must not be replaced by a rename.
-func isSpecial(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && !info.Mode().IsRegular()
-}
-
-func replaceFile(path string, content []byte) error {
-	if isSpecial(path) {
-		target, _ := os.Stat(path)
-		for _, stream := range []*os.File{os.Stdout, os.Stderr} {
-			if info, _ := stream.Stat(); os.SameFile(info, target) { // opening it again would empty the file that it goes to
-				_, err := stream.Write(content)
-				return err
-			}
-		}
-		return os.WriteFile(path, content, 0o666)
-	}
-	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))
-}
-
-// provenance records how results are made: each device's type and the value of each of its options.
-func provenance(plan *topology.Plan) map[string]string {
-	type made struct {
-		Type    string      `json:"type"`
-		Options port.Values `json:"options"`
-	}
-	devices := map[string]made{}
-	for _, device := range plan.Devices {
-		devices[device.Name] = made{device.Type.Name, device.EffectiveOptions()}
-	}
-	encoded, _ := json.Marshal(devices) // strings always encode
-	return map[string]string{"driftline.version": Version(), "driftline.workflow": plan.Name, "driftline.devices": string(encoded)}
+	return Exit(report.ExitStatus)
 }

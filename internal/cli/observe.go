@@ -1,4 +1,4 @@
-package app
+package cli
 
 import (
 	"bytes"
@@ -13,26 +13,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/logs"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 	"github.com/driftline-dpl/driftline/internal/telemetry"
+	"github.com/driftline-dpl/driftline/internal/version"
 )
-
-type (
-	// View has a Title, and draws samples of the output with its Descriptor in the console and in HTML reports.
-	View = console.View
-	// Plot is one picture of a [View].
-	Plot = console.Plot
-)
-
-// NewView returns a view of an output of type T. draw holds the sample in the pool, so it must take only
-// milliseconds however large that is, and its plots must not refer to the sample's columns.
-func NewView[T any](title string, descriptor dpl.Descriptor, draw func(*T) []Plot) View {
-	return View{Title: title, Descriptor: descriptor, Draw: func(data *dpl.Data) ([]Plot, error) {
-		value, err := dpl.As[T](data)
-		if err != nil {
-			return nil, err
-		}
-		return draw(value), nil
-	}}
-}
 
 // observeFlags say how a workflow is shown.
 type observeFlags struct {
@@ -48,7 +30,7 @@ type observeFlags struct {
 // observers are all that watch one workflow.
 type observers struct {
 	*observeFlags
-	terminal *terminal
+	terminal *Terminal
 	log      *logs.Hub
 	// partition is the run's property environment_id.
 	partition atomic.Value
@@ -61,7 +43,7 @@ type observers struct {
 func (f *observeFlags) startLog() *observers {
 	o := &observers{observeFlags: f}
 	o.partition.Store("")
-	o.terminal = newTerminal(os.Stderr, f.LogFormat == "text", func(line string) { o.log.Add(logs.Entry{Message: line}) })
+	o.terminal = NewTerminal(os.Stderr, f.LogFormat == "text", func(line string) { o.log.Add(logs.Entry{Message: line}) })
 	sinks := []logs.Sink{logs.JSONSink(o.terminal)}
 	if f.LogFormat == "text" {
 		sinks[0] = func(entry *logs.Entry) {
@@ -89,9 +71,9 @@ func (o *observers) complainOf(receiver string) func(error) {
 }
 
 // watch has a workflow that is about to run report to the observers.
-func (o *observers) watch(config *supervisor.Config, views []View) (err error) {
+func (o *observers) watch(config *supervisor.Config, views []console.View) (err error) {
 	o.telemetry, err = telemetry.Start(context.Background(), telemetry.Config{
-		Workflow: config.Plan.Name, Version: Version(), Scraped: o.Listen != "", Complain: o.complainOf("the OTLP receiver"),
+		Workflow: config.Plan.Name, Version: version.Program(), Scraped: o.Listen != "", Complain: o.complainOf("the OTLP receiver"),
 	})
 	if err != nil {
 		return err
@@ -100,7 +82,7 @@ func (o *observers) watch(config *supervisor.Config, views []View) (err error) {
 	config.Started = func(run *dpl.Run) { o.partition.Store(run.Properties["environment_id"]) }
 	config.Attach = func(node *supervisor.Node) (err error) {
 		if o.Listen != "" || o.HTML != "" {
-			o.console = console.Watch(console.Config{Node: node, Plan: config.Plan, Log: o.log, Views: views, Controlled: config.Controlled, Version: Version()})
+			o.console = console.Watch(console.Config{Node: node, Plan: config.Plan, Log: o.log, Views: views, Controlled: config.Controlled, Version: version.Program()})
 		}
 		if o.Listen != "" {
 			if o.server, err = o.console.Listen(o.Listen, o.telemetry.Scrape); err != nil {
@@ -128,7 +110,7 @@ func (o *observers) close(report *supervisor.Report) (err error) {
 	if o.HTML != "" && o.console != nil && report.ExitStatus != StatusUsage {
 		var page bytes.Buffer
 		if err = o.console.WriteReport(&page); err == nil {
-			err = replaceFile(o.HTML, page.Bytes())
+			err = ReplaceFile(o.HTML, page.Bytes())
 		}
 	}
 	return err

@@ -1,4 +1,4 @@
-package app
+package cli
 
 import (
 	"fmt"
@@ -9,14 +9,13 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/topology"
 )
 
-// workflowFlags say which devices there are, and with what options.
-type workflowFlags struct {
-	Workflows []string `arg:"" name:"workflow" help:"A built-in workflow or a YAML file. Several are merged."`
+// WorkflowFlags say which devices there are, and with what options.
+type WorkflowFlags struct {
+	Workflows []string `arg:"" name:"workflow" completes:"workflows" help:"A built-in workflow or a YAML file. Several are merged."`
 
 	Bound kong.Plugins `embed:""`
 
@@ -25,14 +24,14 @@ type workflowFlags struct {
 	Pipeline        []string `sep:"none" placeholder:"DEVICE:N" help:"Run N replicas of a device."`
 	Save            []string `sep:"none" placeholder:"DESCRIPTOR" help:"Also write this output to Arrow files."`
 	Threads         uint16   `placeholder:"N" help:"Threads per device. By default the cores, divided among its replicas."`
-	Severity        string   `placeholder:"LEVEL" help:"Least severe message that devices log: debug, info, warn or error."`
+	Severity        string   `placeholder:"LEVEL" completes:"debug,info,warn,error" help:"Least severe message that devices log: debug, info, warn or error."`
 
 	Conditions conditionFlags `embed:"" group:"Conditions"`
 }
 
-// boundFlags returns a struct for kong with the workflow-wide flags that the devices' options are bound to,
-// but for those that the command has taken.
-func boundFlags(definitions []dpl.Definition, taken ...string) any {
+// Offer adds the workflow-wide flags that the devices' options are bound to, but for those that the command has taken.
+// It comes before parsing.
+func (f *WorkflowFlags) Offer(definitions []port.Definition, taken ...string) {
 	var fields []reflect.StructField
 	seen := map[string]bool{}
 	for flag := range new(conditionFlags).shared() {
@@ -49,13 +48,13 @@ func boundFlags(definitions []dpl.Definition, taken ...string) any {
 			if option.Type == "bool" {
 				field.Type = reflect.TypeFor[*bool]()
 			} else {
-				tag += fmt.Sprintf(" placeholder:%q", placeholder(&option))
+				tag += fmt.Sprintf(" placeholder:%q completes:%q", placeholder(&option), strings.Join(option.Choices, ","))
 			}
 			field.Tag = reflect.StructTag(tag)
 			fields = append(fields, field)
 		}
 	}
-	return reflect.New(reflect.StructOf(fields)).Interface()
+	f.Bound = kong.Plugins{reflect.New(reflect.StructOf(fields)).Interface()}
 }
 
 func placeholder(option *port.Option) string {
@@ -70,16 +69,17 @@ func placeholder(option *port.Option) string {
 	return strings.ToUpper(option.Type)
 }
 
-func (f *workflowFlags) plan(catalog *catalog) (_ *topology.Plan, err error) {
-	request := f.request()
+// Plan builds and checks the workflow.
+func (f *WorkflowFlags) Plan(catalog *Catalog) (_ *topology.Plan, err error) {
+	request := f.Request()
 	if request.Conditions, err = f.Conditions.sources(); err != nil {
 		return nil, err
 	}
 	return topology.Build(request, catalog)
 }
 
-// request is all that the flags ask for, but for the sources of conditions.
-func (f *workflowFlags) request() topology.Request {
+// Request is all that the flags ask for, but for the sources of conditions.
+func (f *WorkflowFlags) Request() topology.Request {
 	request := topology.Request{
 		Workflows: f.Workflows, Flags: port.Values{}, Set: f.Set, ConfigKeyValues: f.ConfigKeyValues,
 		Pipeline: f.Pipeline, Save: f.Save, Threads: int(f.Threads), Severity: f.Severity, SharedFlags: f.Conditions.shared(),
@@ -95,42 +95,4 @@ func (f *workflowFlags) request() topology.Request {
 		}
 	}
 	return request
-}
-
-type topologyCommand struct {
-	Check  checkCommand  `cmd:"" help:"Check a workflow's options and wiring."`
-	Graph  graphCommand  `cmd:"" help:"Print a workflow's graph."`
-	Export exportCommand `cmd:"" help:"Write each node's plan and the Slurm jobs of a farm file."`
-}
-
-type checkCommand struct {
-	Workflow workflowFlags `embed:""`
-}
-
-func (c *checkCommand) Run(p *program) error {
-	plan, err := c.Workflow.plan(p.catalog())
-	if err != nil {
-		return WithStatus(StatusUsage, err)
-	}
-	processes := 0
-	for _, device := range plan.Devices {
-		processes += device.Replicas
-	}
-	fmt.Printf("%s is sound: %d devices in %d processes\n", plan.Name, len(plan.Devices), processes)
-	return nil
-}
-
-type graphCommand struct {
-	Workflow workflowFlags `embed:""`
-	Format   string        `default:"text" enum:"text,dot,mermaid" help:"One of ${enum}."`
-}
-
-func (c *graphCommand) Run(p *program) error {
-	plan, err := c.Workflow.plan(p.catalog())
-	if err != nil {
-		return WithStatus(StatusUsage, err)
-	}
-	graph, err := plan.Graph(c.Format)
-	fmt.Print(graph)
-	return err
 }

@@ -1,4 +1,4 @@
-package app
+package farmcli
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/console"
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/logs"
@@ -29,13 +30,13 @@ type nodeListCommand struct {
 	JSON bool `help:"Print the list as JSON."`
 }
 
-func (c *nodeListCommand) Run(parent *farmCommand) error {
+func (c *nodeListCommand) Run(parent *Command) error {
 	return parent.visit("command", func(s *site) error {
 		all, err := s.register.List(s.ctx)
 		if err != nil {
 			return err
 		} else if c.JSON {
-			return printJSON(append([]nodes.Node{}, all...))
+			return cli.PrintJSON(append([]nodes.Node{}, all...))
 		}
 		table := console.Table{Columns: []string{"node", "role", "version", "mark", "activity"}}
 		for _, node := range all {
@@ -65,9 +66,9 @@ type nodeChange struct {
 }
 
 // apply gives change the farm that the node's agent serves, or nil if that is not there.
-func (c *nodeChange) apply(parent *farmCommand, mustBeKnown bool, change func(context.Context, *nodes.Register, *farm.Farm) (activity string, err error)) error {
+func (c *nodeChange) apply(parent *Command, mustBeKnown bool, change func(context.Context, *nodes.Register, *farm.Farm) (activity string, err error)) error {
 	if err := nodes.CheckName(c.Node); err != nil {
-		return WithStatus(StatusUsage, err)
+		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	return parent.visit("command", func(s *site) error {
 		ctx, cancel := context.WithTimeoutCause(s.ctx, c.Timeout, fmt.Errorf("%s have passed", c.Timeout))
@@ -82,7 +83,7 @@ func (c *nodeChange) apply(parent *farmCommand, mustBeKnown bool, change func(co
 			for _, known := range all {
 				names = append(names, known.Name)
 			}
-			return errors.Join(err, WithStatus(StatusUsage, fmt.Errorf("there is no node %s%s", c.Node, suggest.Hint(c.Node, names))))
+			return errors.Join(err, cli.WithStatus(cli.StatusUsage, fmt.Errorf("there is no node %s%s", c.Node, suggest.Hint(c.Node, names))))
 		}
 		served, err := farm.OfNode(ctx, s.conn, s.register, c.Node)
 		if err != nil {
@@ -101,7 +102,7 @@ type nodeMoveCommand struct {
 	Role nodes.Role `arg:"" enum:"online,async" help:"One of ${enum}."`
 }
 
-func (c *nodeMoveCommand) Run(parent *farmCommand) error {
+func (c *nodeMoveCommand) Run(parent *Command) error {
 	return c.apply(parent, true, func(ctx context.Context, register *nodes.Register, served *farm.Farm) (string, error) {
 		if served == nil {
 			return "", register.Move(ctx, c.Node, c.Role)
@@ -115,9 +116,9 @@ type markBadCommand struct {
 	Reason string `required:"" placeholder:"TEXT" help:"What is wrong with it."`
 }
 
-func (c *markBadCommand) Run(parent *farmCommand) error {
+func (c *markBadCommand) Run(parent *Command) error {
 	if strings.TrimSpace(c.Reason) == "" {
-		return WithStatus(StatusUsage, errors.New("--reason is empty"))
+		return cli.WithStatus(cli.StatusUsage, errors.New("--reason is empty"))
 	}
 	return c.apply(parent, false, func(ctx context.Context, register *nodes.Register, served *farm.Farm) (string, error) {
 		if err := register.MarkBad(ctx, c.Node, c.Reason); err != nil || served == nil {
@@ -129,7 +130,7 @@ func (c *markBadCommand) Run(parent *farmCommand) error {
 
 type markGoodCommand struct{ nodeChange }
 
-func (c *markGoodCommand) Run(parent *farmCommand) error {
+func (c *markGoodCommand) Run(parent *Command) error {
 	return c.apply(parent, true, func(ctx context.Context, register *nodes.Register, served *farm.Farm) (string, error) {
 		if err := register.MarkGood(ctx, c.Node); err != nil || served == nil {
 			return "", err

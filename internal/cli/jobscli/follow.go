@@ -1,4 +1,4 @@
-package app
+package jobscli
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/console"
 	"github.com/driftline-dpl/driftline/internal/jobs"
 )
@@ -30,18 +31,18 @@ func (f *followFlags) check(waits bool) (err error) {
 	if f.Report != "" {
 		f.Report, err = filepath.Abs(f.Report)
 	}
-	return cmp.Or(err, checkReportPath("--report", f.Report))
+	return cmp.Or(err, cli.CheckReportPath("--report", f.Report))
 }
 
 // jobDisplay is the terminal, for several goroutines.
 type jobDisplay struct {
-	*terminal
+	*cli.Terminal
 	close func()
 }
 
 func newJobDisplay() *jobDisplay {
-	t := newTerminal(os.Stderr, true, func(line string) { fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line) })
-	return &jobDisplay{t, sync.OnceFunc(t.close)}
+	t := cli.NewTerminal(os.Stderr, true, func(line string) { fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line) })
+	return &jobDisplay{t, sync.OnceFunc(t.Close)}
 }
 
 // outcome is how the following of a job has ended.
@@ -58,7 +59,7 @@ func (f *followFlags) follow(ctx context.Context, queue *jobs.Queue, job *jobs.J
 	if f.Listen != "" {
 		server, err := console.ServeBoard(f.Listen, func() console.Board { return *latest.Load() })
 		if err != nil {
-			return nil, WithStatus(StatusUsage, fmt.Errorf("--listen: %w", err))
+			return nil, cli.WithStatus(cli.StatusUsage, fmt.Errorf("--listen: %w", err))
 		}
 		fmt.Fprintln(display, "console:", server.Address())
 		closePage = server.Close
@@ -67,7 +68,7 @@ func (f *followFlags) follow(ctx context.Context, queue *jobs.Queue, job *jobs.J
 	go func() {
 		defer closePage()
 		status, err := queue.Follow(ctx, job, func(status *jobs.Status) {
-			display.show(status.Line())
+			display.Show(status.Line())
 			latest.Store(boardOf(status))
 		})
 		ended <- outcome{status, err}
@@ -84,7 +85,7 @@ func (f *followFlags) await(ctx context.Context, queue *jobs.Queue, job *jobs.Jo
 		return err
 	}
 	last := <-ended
-	if display.close(); errors.Is(last.err, errInterrupted) {
+	if display.close(); errors.Is(last.err, cli.ErrInterrupted) {
 		last.err = fmt.Errorf("%w; the job goes on", last.err)
 	}
 	if last.status == nil {
@@ -98,11 +99,11 @@ func (f *followFlags) conclude(status *jobs.Status, cause error) error {
 	status.Summarise(os.Stdout)
 	if f.Report != "" {
 		text, err := json.MarshalIndent(status, "", "  ")
-		if err := errors.Join(err, replaceFile(f.Report, append(text, '\n'))); err != nil {
+		if err := errors.Join(err, cli.ReplaceFile(f.Report, append(text, '\n'))); err != nil {
 			cause = errors.Join(cause, fmt.Errorf("the report could not be written: %w", err))
 		}
 	}
-	return cmp.Or(cause, error(statusError{status: status.ExitStatus()}))
+	return cmp.Or(cause, cli.Exit(status.ExitStatus()))
 }
 
 func boardOf(status *jobs.Status) *console.Board {

@@ -1,4 +1,4 @@
-package app
+package jobscli
 
 import (
 	"cmp"
@@ -11,14 +11,16 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/bytesize"
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/jobs"
 	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/topology"
+	"github.com/driftline-dpl/driftline/internal/version"
 )
 
 // jobFlags say what a job is.
 type jobFlags struct {
-	Workflow workflowFlags `embed:""`
+	Workflow cli.WorkflowFlags `embed:""`
 
 	Output      string        `required:"" placeholder:"DIR" help:"Folder in which each input gets a folder of results."`
 	Memory      bytesize.Size `placeholder:"SIZE" help:"Bound on the buffers of all workers on a machine. By default 55 % of it."`
@@ -27,13 +29,13 @@ type jobFlags struct {
 }
 
 // survey checks the job against its output folder, which it leaves locked.
-func (f *jobFlags) survey(ctx context.Context, p *program) (*jobs.Job, *jobs.Survey, error) {
-	catalog, request := p.catalog(), f.Workflow.request()
-	plan, err := f.Workflow.plan(catalog)
+func (f *jobFlags) survey(ctx context.Context, p *cli.Program) (*jobs.Job, *jobs.Survey, error) {
+	catalog, request := p.Catalog(), f.Workflow.Request()
+	plan, err := f.Workflow.Plan(catalog)
 	if err != nil {
 		return nil, nil, err
 	}
-	reader, inputOption, err := p.fileReader(plan)
+	reader, inputOption, err := fileReader(p, plan)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -56,11 +58,11 @@ func (f *jobFlags) survey(ctx context.Context, p *program) (*jobs.Job, *jobs.Sur
 	}
 	request.Conditions = plan.Conditions
 	job := &jobs.Job{
-		Workflow: plan.Name, Dir: dir, Request: request, Provenance: provenance(withoutIdleOptions(plan)), Memory: int64(f.Memory),
+		Workflow: plan.Name, Dir: dir, Request: request, Provenance: cli.Provenance(withoutIdleOptions(plan)), Memory: int64(f.Memory),
 		MaxInFlight: int(f.MaxInFlight), Watchdog: f.Watchdog,
 	}
-	if err = job.Settle(plan, Version()); err == nil && survey.Fresh {
-		err = p.trySource(ctx, plan)
+	if err = job.Settle(plan, version.Program()); err == nil && survey.Fresh {
+		err = trySource(ctx, p, plan)
 	}
 	if err == nil {
 		err = survey.Take(ctx, job, inputs)
@@ -73,7 +75,7 @@ func (f *jobFlags) survey(ctx context.Context, p *program) (*jobs.Job, *jobs.Sur
 }
 
 // fileReader returns a plan's source, and the name of its option for --input.
-func (p *program) fileReader(plan *topology.Plan) (port.FileReader, string, error) {
+func fileReader(p *cli.Program, plan *topology.Plan) (port.FileReader, string, error) {
 	source := &plan.Devices[0]
 	if source.Executable != "" {
 		return nil, "", fmt.Errorf("the source %s is in %s, so give the command jobs to that program", source.Name, source.Executable)
@@ -88,7 +90,7 @@ func (p *program) fileReader(plan *topology.Plan) (port.FileReader, string, erro
 }
 
 // trySource lets the source refuse options that do not fit the input, which no worker could tell from a bad file.
-func (p *program) trySource(ctx context.Context, plan *topology.Plan) error {
+func trySource(ctx context.Context, p *cli.Program, plan *topology.Plan) error {
 	source := &plan.Devices[0]
 	device, err := port.New(p.Devices, source.Type.Name, source.Options)
 	if err == nil {
@@ -110,30 +112,4 @@ func withoutIdleOptions(plan *topology.Plan) *topology.Plan {
 		*options = slices.DeleteFunc(slices.Clone(*options), func(option port.Option) bool { return option.Effect == port.NoEffect })
 	}
 	return &pared
-}
-
-// planOf returns the plan for a job's tasks.
-func planOf(job *jobs.Job, catalog *catalog) (*topology.Plan, error) {
-	plan, err := topology.Build(job.Request, catalog)
-	if err != nil {
-		return nil, err
-	}
-	return plan, job.Settle(plan, Version())
-}
-
-// plan returns the command's plan, and what its files are to say of their making.
-func (c *runCommand) plan(catalog *catalog) (*topology.Plan, map[string]string, error) {
-	if c.Job == "" {
-		plan, err := c.Workflow.plan(catalog)
-		if err != nil {
-			return nil, nil, err
-		}
-		return plan, provenance(plan), nil
-	}
-	job, err := jobs.Load(c.Job)
-	if err != nil {
-		return nil, nil, err
-	}
-	plan, err := planOf(job, catalog)
-	return plan, job.Provenance, err
 }

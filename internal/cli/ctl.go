@@ -1,4 +1,4 @@
-package app
+package cli
 
 import (
 	"encoding/json"
@@ -22,7 +22,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
 
-type ctlCommand struct {
+// CtlCommand is "ctl".
+type CtlCommand struct {
 	Session string `placeholder:"NAME" help:"The workflow's session, if several are running."`
 	JSON    bool   `help:"Print the status as JSON."`
 
@@ -32,7 +33,7 @@ type ctlCommand struct {
 	Profile   profileFlags `cmd:"" help:"Profile a device, for pprof."`
 	Console   struct{}     `cmd:"" help:"Print a new link to the console."`
 	Configure struct{}     `cmd:"" help:"Start and set up the devices again after a reset."`
-	Start     startFlags   `cmd:"" help:"Start a run."`
+	Start     StartFlags   `cmd:"" help:"Start a run."`
 	Stop      drainFlags   `cmd:"" help:"Stop the run: finish the admitted timeframes and close the files."`
 	Reset     struct{}     `cmd:"" help:"End the devices' processes and free the pool."`
 	Terminate drainFlags   `cmd:"" help:"Stop the run, if there is one, and exit."`
@@ -45,7 +46,8 @@ type ctlCommand struct {
 	} `cmd:"" help:"Change what devices log."`
 }
 
-type startFlags struct {
+// StartFlags describe a run that is to start.
+type StartFlags struct {
 	Number     uint32            `name:"run" placeholder:"N" help:"The run number. By default one more than the last."`
 	Property   map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"A property of the run, for all devices."`
 	Properties string            `placeholder:"FILE" help:"A JSON object of such properties."`
@@ -55,13 +57,14 @@ type drainFlags struct {
 	Timeout time.Duration `help:"How long the drain may take, instead of the workflow's --stop-timeout."`
 }
 
-func (c *ctlCommand) Run(parsed *kong.Context) error {
+// Run carries the command out.
+func (c *CtlCommand) Run(parsed *kong.Context) error {
 	request := &control.Request{
 		Verb: parsed.Selected().Name, Run: c.Start.Number, Timeout: max(c.Stop.Timeout, c.Terminate.Timeout),
 		Memory: int64(c.Resize.Memory), Severity: c.Severity.Level, Device: c.Severity.Device,
 	}
 	var err error
-	if request.Properties, err = c.Start.properties(); err != nil {
+	if request.Properties, err = c.Start.AllProperties(); err != nil {
 		return WithStatus(StatusUsage, err)
 	}
 	session, err := c.session()
@@ -86,7 +89,7 @@ func (c *ctlCommand) Run(parsed *kong.Context) error {
 	switch {
 	case status == nil:
 	case c.JSON:
-		err = errors.Join(err, printJSON(status))
+		err = errors.Join(err, PrintJSON(status))
 	case request.Verb == "status":
 		err = errors.Join(err, printStatus(os.Stdout, status))
 	case err == nil:
@@ -95,7 +98,8 @@ func (c *ctlCommand) Run(parsed *kong.Context) error {
 	return err
 }
 
-func (c *startFlags) properties() (map[string]string, error) {
+// AllProperties returns those of the file and of the flags together.
+func (c *StartFlags) AllProperties() (map[string]string, error) {
 	properties := map[string]string{}
 	if c.Properties != "" {
 		file, err := os.Open(c.Properties)
@@ -118,7 +122,7 @@ func (c *startFlags) properties() (map[string]string, error) {
 }
 
 // session is the one that the user named, the default one, or the only one.
-func (c *ctlCommand) session() (string, error) {
+func (c *CtlCommand) session() (string, error) {
 	if c.Session != "" {
 		return c.Session, nil
 	}
