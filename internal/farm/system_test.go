@@ -285,6 +285,21 @@ func TestExport(t *testing.T) {
 	}
 }
 
+func TestAnExportHidesSecrets(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	file, flags := filepath.Join(dir, "farm.yaml"), `{input: "https://me:hush1@host/a.tf?token=hush2", set: "tf-reader.copy-command=fetch -p hush3 ?src ?dst"}`
+	if err := os.WriteFile(file, []byte("groups: [{name: a, workflow: tpc-clusters, flags: "+flags+"}]"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if output, err := exec.Command(clitest.Driftline(t), "topology", "export", file, "--output", dir, "--nats=tls://nats:4222").CombinedOutput(); err != nil {
+		t.Fatal(err, string(output))
+	}
+	if plan := string(refdata.ReadFile(t, filepath.Join(dir, "plans", "a-0.txt"))); strings.Contains(plan, "hush") || !strings.Contains(plan, "@host/a.tf") {
+		t.Error(plan)
+	}
+}
+
 func TestFullSystemTestOnAFarm(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -4,6 +4,7 @@ package topology
 import (
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/driftline-dpl/driftline/internal/port"
@@ -88,6 +89,23 @@ func (p *Plan) Wanted() [][]bool {
 		}
 	}
 	return wanted
+}
+
+// HideSecrets returns the arguments that these devices were made of, fit for a file.
+func HideSecrets(args []string, devices []Device) (shown []string) {
+	for _, arg := range args {
+		for _, d := range devices {
+			for _, option := range d.Type.Options {
+				for _, value := range d.Options[option.Name] {
+					if flag, found := strings.CutSuffix(arg, "="+value); found && option.Secret {
+						arg = flag + "=" + port.Hidden
+					}
+				}
+			}
+		}
+		shown = append(shown, port.HideSecrets(arg))
+	}
+	return shown
 }
 
 // mostValuesShown keeps thousands of inputs out of every file and log. The timeframes table names each.

@@ -72,7 +72,7 @@ func (f *farmFile) plan(group *topology.Group, index int) (string, error) {
 		command = append(command, fmt.Sprint("--memory=", group.Memory))
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "Node %s of farm %s runs:\n\n%s\n%s\n\n", topology.PlaceName(group.Name, index), f.Name, slurm.Quote("cd", f.Dir), slurm.Quote(append(command, args...)...))
+	fmt.Fprintf(&text, "Node %s of farm %s runs:\n\n%s\n%s\n\n", topology.PlaceName(group.Name, index), f.Name, slurm.Quote("cd", f.Dir), slurm.Quote(append(command, topology.HideSecrets(args, devices)...)...))
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "DEVICE\tREPLICA\tTYPE\tNUMA\tGPU")
 	for _, device := range devices {
