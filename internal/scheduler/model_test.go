@@ -15,78 +15,6 @@ import (
 
 const pageSize = 4096
 
-// twoColumns carries the stamp of the call that made it.
-var twoColumns = &port.Schema{
-	Tables:  []port.Table{{Columns: []port.Column{{Name: "a", Kind: "uint8"}, {Name: "b", Kind: "uint16"}}}},
-	Scalars: []port.Column{{Name: "stamp", Kind: "uint64"}},
-}
-
-// randomPlan returns a graph that topology would accept. A plain one has nothing but critical
-// devices with outputs for every timeframe.
-func randomPlan(random *rand.Rand, plain bool) *topology.Plan {
-	plan := &topology.Plan{}
-	for index := range 2 + random.IntN(7) {
-		d := topology.Device{Name: fmt.Sprint("d", index), Settings: topology.Settings{Replicas: 1, Sample: 1}}
-		if keeps := index > 0 && !plain && random.IntN(4) == 0; keeps {
-			plan.Devices = append(plan.Devices, randomKeeper(random, plan, d))
-			continue
-		}
-		if index > 0 {
-			d.Replicas, d.Expendable = 1+random.IntN(3), !plain && random.IntN(4) == 0
-			if d.Expendable && random.IntN(2) == 0 {
-				d.Sample = 0.5
-			}
-			wireAtRandom(random, plan, &d)
-		}
-		for output := range 1 + random.IntN(2) {
-			cadence := port.EveryTimeframe
-			if !plain && (index > 0 || output > 0) {
-				cadence = []port.Cadence{cadence, cadence, port.Sporadic, port.Summary}[random.IntN(4)]
-			}
-			d.Outputs = append(d.Outputs, port.Output{Descriptor: port.Descriptor(fmt.Sprintf("D%d/O%d", index, output)), Schema: twoColumns, Cadence: cadence})
-		}
-		plan.Devices = append(plan.Devices, d)
-	}
-	return plan
-}
-
-// randomKeeper makes d a device with kept outputs. Without inputs, it is a fetcher.
-func randomKeeper(random *rand.Rand, plan *topology.Plan, d topology.Device) topology.Device {
-	d.Expendable = random.IntN(4) == 0
-	for i, producer := range plan.Devices {
-		if producer.Keeps() && (d.Expendable || !producer.Expendable) && random.IntN(2) == 0 {
-			d.Inputs, d.Feeds = append(d.Inputs, port.Input{Descriptor: producer.Outputs[0].Descriptor}), append(d.Feeds, []topology.Feed{{Device: i}})
-		}
-	}
-	for output := range 1 + random.IntN(2) {
-		d.Outputs = append(d.Outputs, port.Output{Descriptor: port.Descriptor(fmt.Sprintf("%s/K%d", d.Name, output)), Schema: twoColumns, Cadence: port.Kept})
-	}
-	return d
-}
-
-func wireAtRandom(random *rand.Rand, plan *topology.Plan, d *topology.Device) {
-	takesSummaries := false
-	for range 1 + random.IntN(3) {
-		feed := topology.Feed{Device: random.IntN(len(plan.Devices))}
-		if plan.Devices[feed.Device].Expendable && !d.Expendable {
-			feed.Device = 0
-		}
-		feed.Output = random.IntN(len(plan.Devices[feed.Device].Outputs))
-		output := plan.Devices[feed.Device].Outputs[feed.Output]
-		input := port.Input{Descriptor: output.Descriptor}
-		if output.Cadence == port.Sporadic {
-			input.Need = port.Optional
-		}
-		takesSummaries = takesSummaries || output.Cadence == port.Summary
-		d.Inputs, d.Feeds = append(d.Inputs, input), append(d.Feeds, []topology.Feed{feed})
-	}
-	for i := range d.Inputs {
-		if takesSummaries {
-			d.Inputs[i].Need = port.Merges
-		}
-	}
-}
-
 // model plays the workers and the pool against a scheduler, in a random order of events.
 type model struct {
 	*Scheduler
@@ -116,10 +44,13 @@ type model struct {
 	mustFail              map[uint32]bool
 	outOfMemory           *OutOfMemory
 	lent                  []Loan
+	// held has the answered calls whose inputs are still in use.
+	held []*modelCall
 }
 
 type modelCall struct {
 	*wire.Call
+	worker int
 	leases map[int]wire.Lease
 	// steps has the rows that outputs are still to grow to.
 	steps                     []step
@@ -209,6 +140,8 @@ func (m *model) run() error {
 		switch {
 		case len(m.lent) > 0 && (len(able) == 0 || m.random.IntN(20) == 0):
 			err = m.returnLoan()
+		case len(m.held) > 0 && (len(able) == 0 || m.random.IntN(20) == 0):
+			err = m.releaseHeld()
 		case len(able) == 0:
 			return errors.New("deadlock")
 		case m.faulty && m.random.IntN(8) == 0:
@@ -237,6 +170,25 @@ func (m *model) returnLoan() error {
 		return errors.New("a page that is lent was freed or overwritten")
 	}
 	m.Return(loan)
+	return nil
+}
+
+func (m *model) releaseHeld() error {
+	at := m.random.IntN(len(m.held))
+	c := m.held[at]
+	m.held = slices.Delete(m.held, at, at+1)
+	if c.Number > 0 && int(c.Number) <= len(m.verdicts) {
+		return fmt.Errorf("timeframe %d was judged while it was held", c.Number)
+	}
+	return errors.Join(m.checkIntact(c, c.inputs), m.Release(c.worker, &wire.Release{Call: c.ID}))
+}
+
+func (m *model) checkIntact(c *modelCall, stamps map[int64]uint64) error {
+	for page, stamp := range stamps {
+		if m.pages[page] != stamp && !c.refused {
+			return fmt.Errorf("a page that %s holds was freed or overwritten", m.workers[c.worker].device.Name)
+		}
+	}
 	return nil
 }
 
@@ -323,7 +275,7 @@ func (m *model) accept(command Call) error {
 		}
 		m.lastStarted[d.index] = command.Number
 	}
-	c := &modelCall{Call: command.Call, leases: map[int]wire.Lease{}, rows: map[int]int{}, inputs: map[int64]uint64{}, written: map[int64]uint64{}}
+	c := &modelCall{Call: command.Call, worker: command.Worker, leases: map[int]wire.Lease{}, rows: map[int]int{}, inputs: map[int64]uint64{}, written: map[int64]uint64{}}
 	for _, lease := range command.Leases {
 		c.leases[lease.Buffer] = lease
 	}
@@ -361,12 +313,8 @@ func (m *model) accept(command Call) error {
 // step has a worker grow an output, ask for memory, or answer.
 func (m *model) step(id int) error {
 	c, d := m.calls[id], m.workers[id].device
-	for _, stamps := range []map[int64]uint64{c.inputs, c.written} {
-		for page, stamp := range stamps {
-			if m.pages[page] != stamp && !c.refused {
-				return fmt.Errorf("a page that %s holds was freed or overwritten", d.Name)
-			}
-		}
+	if err := errors.Join(m.checkIntact(c, c.inputs), m.checkIntact(c, c.written)); err != nil {
+		return err
 	}
 	if _, down := m.down[id]; down {
 		delete(m.calls, id)
@@ -434,6 +382,9 @@ func (m *model) answerCall(id int) error {
 	} else if c.Occasion == port.OnFinish {
 		done.Result.Synced = true
 		delete(m.unsynced, id)
+	}
+	if done.Held = d.Holds && m.random.IntN(2) == 0; done.Held {
+		m.held = append(m.held, c)
 	}
 	return m.Done(id, done)
 }
