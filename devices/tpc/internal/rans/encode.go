@@ -79,7 +79,7 @@ const samplePasses = 13
 // count counts the column, or evenly spread chunks of it until more would hardly improve the table.
 // It returns how many values it took, and how many of those are not in e.counts.
 func (e *Encoder) count(column Column, maySample bool) (counted int, others uint32) {
-	const leastSample, samplePerSymbol = 1 << 18, 256
+	const leastSample, samplePerSymbol, mostSample = 1 << 18, 256, 16 << maxBits
 	n, passes, wanted := column.Len(), 1, leastSample
 	if maySample && n > 2*leastSample {
 		passes = samplePasses
@@ -94,7 +94,7 @@ func (e *Encoder) count(column Column, maySample bool) (counted int, others uint
 		}
 		if counted >= min(wanted, n) {
 			e.counts, others = e.histogram.counts(e.counts)
-			if wanted = samplePerSymbol * len(e.counts.Symbols); counted >= wanted {
+			if wanted = min(samplePerSymbol*len(e.counts.Symbols), mostSample); counted >= wanted {
 				break
 			}
 		}

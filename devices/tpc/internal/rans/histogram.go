@@ -1,6 +1,11 @@
 package rans
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/prefetch"
+)
 
 const (
 	pageBits = 6
@@ -11,7 +16,7 @@ const (
 	symbolLimit = 1 << 26
 	limitPage   = symbolLimit >> pageBits
 
-	// Places in histogram.cells. No value maps to the first page, so that 0 can mean "no page yet".
+	// Places in a histogram. No value maps to the first page, so that 0 can mean "no page yet".
 	sharedPage = 1 * pageLen // for all values without a page of their own
 	firstPage  = 2 * pageLen
 )
@@ -19,14 +24,14 @@ const (
 // slotRange is the slots that a symbol owns.
 type slotRange = struct{ start, frequency uint32 }
 
-// histogram has a cell for each value that occurs in a column, in pages that are added on demand.
-// A cell first counts its value, in two halves so that runs of one value do not wait on one counter.
-// Then it holds the value's slots.
+// histogram has a tally for each value that occurs in a column, in pages that are added on demand.
+// Once there is a table, the cell in the same place holds the value's slots.
 type histogram struct {
-	pageAt *[limitPage + 1]uint32 // place in cells, by value >> pageBits
-	pages  []uint32               // those indices of pageAt that are set
-	cells  []slotRange
-	escape slotRange
+	pageAt  *[limitPage + 1]uint32 // place, by value >> pageBits
+	pages   []uint32               // those indices of pageAt that are set
+	tallies []uint32
+	cells   []slotRange
+	escape  slotRange
 }
 
 func (h *histogram) reset() {
@@ -37,7 +42,7 @@ func (h *histogram) reset() {
 		h.pageAt[page] = 0
 	}
 	h.pageAt[limitPage] = sharedPage
-	h.pages, h.cells = h.pages[:0], append(h.cells[:0], make([]slotRange, firstPage)...)
+	h.pages, h.tallies = h.pages[:0], append(h.tallies[:0], make([]uint32, firstPage)...)
 }
 
 // place returns where a value's cell is, or something below sharedPage if it has none yet.
@@ -49,68 +54,70 @@ func (h *histogram) addPage(value uint32) {
 	page := value >> pageBits
 	h.pageAt[page] = sharedPage
 	if h.pages = append(h.pages, page); len(h.pages) <= maxPages {
-		h.pageAt[page] = uint32(len(h.cells))
-		h.cells = append(h.cells, make([]slotRange, pageLen)...)
+		h.pageAt[page] = uint32(len(h.tallies))
+		h.tallies = append(h.tallies, make([]uint32, pageLen)...)
 	}
 }
 
 func (h *histogram) add(values []uint32) {
-	for len(values) > 0 {
-		values = values[countPairs(values, h.pageAt, h.cells):]
-		for _, value := range values[:min(2, len(values))] {
-			if place(h.pageAt, value) < sharedPage {
-				h.addPage(value)
-			}
-			h.cells[place(h.pageAt, value)].start++
-			values = values[1:]
+	for {
+		if values = values[tally(values, h.pageAt, h.tallies):]; len(values) == 0 {
+			return
 		}
+		h.addPage(values[0])
 	}
 }
 
-// countPairs counts values two at a time until one has no cell, and returns how many it took.
-func countPairs(values []uint32, pageAt *[limitPage + 1]uint32, cells []slotRange) int {
-	i := 0
-	for ; i < len(values)-1; i += 2 {
-		even, odd := place(pageAt, values[i]), place(pageAt, values[i+1])
-		if even < sharedPage || odd < sharedPage {
-			break
+// tally counts values until one has no page, and returns how many it took. Inlined, it would lose its registers.
+//
+//go:noinline
+func tally(values []uint32, pageAt *[limitPage + 1]uint32, tallies []uint32) int {
+	for i, value := range values {
+		at := place(pageAt, value)
+		if at < sharedPage {
+			return i
 		}
-		cells[even].start++
-		cells[odd].frequency++
+		tallies[at]++
 	}
-	return i
+	return len(values)
 }
 
-// counts lists the values that have a cell of their own, and returns how many others there were.
+// counts lists the values that have a tally of their own, and returns how many others there were.
 func (h *histogram) counts(into Counts) (c Counts, others uint32) {
+	const lead = 8 // pages that are asked for ahead
 	c = Counts{into.Symbols[:0], into.Counts[:0]}
 	slices.Sort(h.pages)
-	for _, page := range h.pages {
-		at := h.pageAt[page]
-		if at == sharedPage {
-			continue
+	for i, page := range h.pages {
+		prefetch.Slice(h.tallies[h.pageAt[h.pages[min(i+lead, len(h.pages)-1)]]:][:pageLen])
+		if at := h.pageAt[page]; at != sharedPage {
+			tallies := (*[pageLen]uint32)(h.tallies[at:])
+			for used := nonZero(tallies); used != 0; used &= used - 1 {
+				low := uint32(bits.TrailingZeros64(used)) % pageLen
+				c.Symbols, c.Counts = append(c.Symbols, page<<pageBits+low), append(c.Counts, tallies[low])
+			}
 		}
-		var symbols, counts [pageLen]uint32
-		var n uint32
-		for i, cell := range (*[pageLen]slotRange)(h.cells[at:]) {
-			count := cell.start + cell.frequency
-			symbols[n%pageLen], counts[n%pageLen] = page<<pageBits+uint32(i), count
-			n += min(count, 1) // a branch here would be mispredicted
-		}
-		c.Symbols, c.Counts = append(c.Symbols, symbols[:n]...), append(c.Counts, counts[:n]...)
 	}
-	for _, cell := range h.cells[sharedPage:firstPage] {
-		others += cell.start + cell.frequency
+	return c, uint32(sum(h.tallies[sharedPage:firstPage]))
+}
+
+// nonZero has a bit for each tally that is not 0. A branch for each would be mispredicted.
+func nonZero(tallies *[pageLen]uint32) (used uint64) {
+	bit := func(tally uint32) uint64 { return -uint64(tally) >> 63 }
+	for i := 0; i < pageLen; i += 4 {
+		four := tallies[i : i+4]
+		used |= (bit(four[0]) + 2*bit(four[1]) + 4*(bit(four[2])+2*bit(four[3]))) << i
 	}
-	return c, others
+	return used
 }
 
 // assign gives each cell its value's slots in the table, or else those of the escape.
 func (h *histogram) assign(t *Table) {
 	escapeSlots := t.Frequencies[len(t.Symbols)]
 	h.escape = slotRange{1<<t.Bits - escapeSlots, escapeSlots}
-	for i := range h.cells {
-		h.cells[i] = h.escape
+	h.cells = slices.Grow(h.cells[:0], len(h.tallies))[:len(h.tallies)]
+	h.cells[0] = h.escape
+	for done := 1; done < len(h.cells); done *= 2 {
+		copy(h.cells[done:], h.cells[:done])
 	}
 	var start uint32
 	for i, symbol := range t.Symbols {
