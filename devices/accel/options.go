@@ -5,6 +5,8 @@ package accel
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -52,6 +54,10 @@ func (o *Options) cards() ([]gpu.Info, error) {
 	var causes []string
 	var fault error
 	for _, backend := range []gpu.Backend{gpu.HIP, gpu.CUDA} {
+		if backend == gpu.HIP && o.GPULibrary == "" && lacksAMDDriver() {
+			causes = append(causes, "AMD's driver has no "+amdDriverFile)
+			continue
+		}
 		cards, err := gpu.List(backend, o.GPULibrary)
 		switch {
 		case err == nil:
@@ -68,4 +74,12 @@ func (o *Options) cards() ([]gpu.Info, error) {
 		return nil, fault
 	}
 	return nil, fmt.Errorf("%w: %s", gpu.ErrNoGPU, strings.Join(causes, "; "))
+}
+
+const amdDriverFile = "/dev/kfd"
+
+// lacksAMDDriver spares a node without a card the loading of ROCm, which takes longer than the rest of a device's start.
+func lacksAMDDriver() bool {
+	_, err := os.Stat(amdDriverFile)
+	return errors.Is(err, fs.ErrNotExist)
 }
