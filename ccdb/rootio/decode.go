@@ -39,14 +39,16 @@ type decoder struct {
 	keyBytes   int
 	objects    map[uint32]any // by tag. An object enters when it is complete, so values have no cycles.
 	classNames map[uint32]string
-	depth      int
-	values     int
+	// memberCounts has the size of the last object of each class, which spares the next one's map its growing.
+	memberCounts map[string]int
+	depth        int
+	values       int
 }
 
 func newDecoder(body []byte, keyBytes int, classes Classes) *decoder {
 	return &decoder{
 		cursor: cursor{data: body}, classes: classes, keyBytes: keyBytes,
-		objects: map[uint32]any{}, classNames: map[uint32]string{},
+		objects: map[uint32]any{}, classNames: map[uint32]string{}, memberCounts: map[string]int{},
 	}
 }
 
@@ -135,8 +137,9 @@ func (d *decoder) value(typeName string) any {
 	case basketClass:
 		return d.embeddedBasket()
 	}
-	object := &Object{Class: typeName, Members: map[string]any{}}
+	object := &Object{Class: typeName, Members: make(map[string]any, d.memberCounts[typeName])}
 	object.Version = d.fill(object, typeName)
+	d.memberCounts[typeName] = len(object.Members)
 	return object
 }
 

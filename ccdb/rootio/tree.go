@@ -175,8 +175,13 @@ func (b *Branch) Entry(entry int64) ([]byte, error) {
 	return data, nil
 }
 
+// basketOf returns the number of an entry's basket, plus 1.
+func (b *Branch) basketOf(entry int64) int {
+	return sort.Search(len(b.places), func(i int) bool { return b.places[i].firstEntry > entry })
+}
+
 func (b *Branch) entry(entry int64) ([]byte, error) {
-	number := sort.Search(len(b.places), func(i int) bool { return b.places[i].firstEntry > entry })
+	number := b.basketOf(entry)
 	if number == 0 || entry >= b.entries {
 		return nil, cmp.Or(b.file.Damage, corruptf("it has only %d entries", b.entries))
 	}
@@ -193,7 +198,20 @@ func (b *Branch) entry(entry int64) ([]byte, error) {
 	return b.loaded.entry(entry - place.firstEntry)
 }
 
-// Trim drops the branch's buffer, which otherwise serves the next basket, if it is larger than maxBytes.
+// EntryIn is [Branch.Entry] for entries that may be large. One that has a basket to itself is read into the
+// buffer, which grows as needed, so that many branches can share their memory.
+func (b *Branch) EntryIn(buffer *[]byte, entry int64) ([]byte, error) {
+	if number := b.basketOf(entry); number == 0 || b.places[number-1].firstEntry != entry ||
+		entry+1 < b.entries && b.basketOf(entry+1) == number {
+		return b.Entry(entry)
+	}
+	borrower := Branch{name: b.name, file: b.file, places: b.places, entries: b.entries, loaded: basket{data: *buffer}}
+	data, err := borrower.Entry(entry)
+	*buffer = borrower.loaded.data
+	return data, err
+}
+
+// Trim drops the branch's own buffer, which otherwise serves the next basket, if it is larger than maxBytes.
 func (b *Branch) Trim(maxBytes int) {
 	if cap(b.loaded.data) > maxBytes {
 		b.loaded, b.number, b.err = basket{}, 0, nil

@@ -51,6 +51,8 @@ type entrySource struct {
 	file   *rootio.File
 	tree   *rootio.Tree
 	number int64
+	// buffer, if there is one, takes the baskets that hold a single entry.
+	buffer *[]byte
 	err    error
 }
 
@@ -62,8 +64,12 @@ func (s *entrySource) bytes(name string) []byte {
 	if s.err != nil {
 		return nil
 	}
-	data, err := branch.Entry(s.number)
-	s.err = err
+	var data []byte
+	if s.buffer != nil {
+		data, s.err = branch.EntryIn(s.buffer, s.number)
+	} else {
+		data, s.err = branch.Entry(s.number)
+	}
 	return data
 }
 
@@ -147,7 +153,7 @@ func (s *entrySource) blocks() (blocks []Block) {
 	return blocks
 }
 
-// payload reads the words of a block. They are valid until the next use of the block's branch.
+// payload reads the words of a block. They are valid until the next use of the block's branch, or of the buffer.
 func (s *entrySource) payload(block int, b *Block) (rans.Words, error) {
 	if b.words() == 0 {
 		return nil, nil

@@ -19,8 +19,9 @@ type Reader struct {
 	// Threads is the number of blocks that are decoded at a time.
 	Threads int
 
-	file *rootio.File
-	tree *rootio.Tree
+	file    *rootio.File
+	tree    *rootio.Tree
+	buffers [blockCount][]byte // by thread
 }
 
 // DefaultMemoryLimit admits about 280 million clusters.
@@ -87,22 +88,32 @@ func (r *Reader) Decode(e *Entry, into *tpcdata.Compressed) error {
 	}
 	into.Mode, into.Bz, into.MaxTimeBin = e.Mode, e.Bz, e.MaxTimeBin
 	columns := blockColumns(into, &triggerSteps{into.Triggers.Orbit, into.Triggers.BunchCrossing}, e.Size, e.Combined)
-	err := eachBlock(&columns, r.Threads, func(_, block int) error {
+	err := eachBlock(&columns, r.Threads, func(thread, block int) error {
 		if columns[block].length == 0 {
 			return nil
 		}
-		return r.decodeBlock(e, block, columns[block].Column)
+		return r.decodeBlock(e, block, columns[block].Column, &r.buffers[thread])
 	})
+	for thread, buffer := range r.buffers {
+		if cap(buffer) > worthKeeping(into.Len()) {
+			r.buffers[thread] = nil
+		}
+	}
 	sumSteps(&into.Triggers, e.firstTriggerOrbit)
 	return err
 }
 
-func (r *Reader) decodeBlock(e *Entry, block int, column rans.Column) error {
+// worthKeeping bounds a buffer that is to serve the next entry. A dense table can be far larger than its column.
+func worthKeeping(values int) (bytes int) {
+	const basketOfSmallEntries = 16 << 20
+	return basketOfSmallEntries + 2*wordBytes*values
+}
+
+func (r *Reader) decodeBlock(e *Entry, block int, column rans.Column, buffer *[]byte) error {
 	if branch := r.tree.Branches[blockBranch(block)+"payload"]; branch != nil {
-		const basketOfSmallEntries = 16 << 20
-		defer branch.Trim(basketOfSmallEntries + 2*wordBytes*column.Len()) // a dense table can be far larger than its column
+		defer branch.Trim(worthKeeping(column.Len()))
 	}
-	b, s := &e.Blocks[block], entrySource{file: r.file, tree: r.tree, number: e.number}
+	b, s := &e.Blocks[block], entrySource{file: r.file, tree: r.tree, number: e.number, buffer: buffer}
 	words, err := s.payload(block, b)
 	var lookup *rans.Lookup
 	if err == nil && b.external() {

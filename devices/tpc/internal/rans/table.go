@@ -31,21 +31,54 @@ func (t *Table) check() error {
 
 // deltaReader reads Elias delta codes downwards.
 type deltaReader struct {
-	words Words
-	bit   int // the number of unread bits, negative after an error
+	words Words  // those that are not yet ahead
+	ahead uint64 // the next bits, from its top
+	held  int    // their number
+	bit   int    // the number of unread bits, negative after an error
+}
+
+// newDeltaReader starts below the highest set bit.
+func newDeltaReader(words Words) deltaReader {
+	words, _ = words.Cut(words.Len())
+	for len(words) > 0 && words.At(words.Len()-1) == 0 {
+		words = words[:len(words)-wordBytes]
+	}
+	r := deltaReader{words: words}
+	r.refill()
+	skipped := min(bits.LeadingZeros64(r.ahead)+1, 32)
+	r.take(skipped)
+	r.bit = 32*words.Len() - skipped
+	return r
 }
 
 func (r *deltaReader) next() uint32 {
 	const longestPrefix = 11 // 5 zeros and a length of 6 bits
-	ahead := min(max(r.bit, 0), longestPrefix)
-	prefix := r.words.field(max(r.bit, 0)-ahead, ahead) << (longestPrefix - ahead)
-	prefixBits := 2*(longestPrefix-bits.Len32(prefix)) + 1
-	length := int(prefix >> max(longestPrefix-prefixBits, 0))
+	r.refill()
+	prefixBits := 2*bits.LeadingZeros64(r.ahead) + 1
+	length := int(r.take(min(prefixBits, longestPrefix)))
 	if r.bit -= prefixBits + length - 1; prefixBits > longestPrefix || length > 32 || r.bit < 0 {
 		r.bit = -1
 		return 0
 	}
-	return 1<<(length-1) | r.words.field(r.bit, length-1)
+	r.refill()
+	return 1<<((length-1)&31) | r.take(length-1)
+}
+
+// refill leaves at least 32 bits ahead. Those below the first word are 0.
+func (r *deltaReader) refill() {
+	if r.held < 32 {
+		if len(r.words) > 0 {
+			r.ahead |= uint64(r.words.At(r.words.Len()-1)) << ((32 - r.held) & 63)
+			r.words = r.words[:len(r.words)-wordBytes]
+		}
+		r.held += 32
+	}
+}
+
+func (r *deltaReader) take(width int) uint32 {
+	field := uint32(r.ahead >> 1 >> ((63 - width) & 63))
+	r.ahead, r.held = r.ahead<<(width&63), r.held-width
+	return field
 }
 
 // writeDelta writes a positive number for a [deltaReader].
@@ -65,11 +98,7 @@ func ParseTable(words Words, precision int, first, last uint32) (*Table, error) 
 	if precision > maxBits {
 		return nil, corruptf("a table of 2^%d slots", precision)
 	}
-	top := words.Len() - 1
-	for top > 0 && words.At(top) == 0 {
-		top--
-	}
-	r := deltaReader{words: words, bit: 32*top + bits.Len32(words.At(max(top, 0))) - 1}
+	r := newDeltaReader(words)
 	const usualSymbolBits = 4
 	room := min(1<<precision, max(r.bit, 0)/usualSymbolBits) + 1
 	t := &Table{Bits: precision, Symbols: make([]uint32, 0, room), Frequencies: append(make([]uint32, 0, room), r.next()-1)}
