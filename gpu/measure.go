@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/driftline-dpl/driftline/bench"
+	"github.com/driftline-dpl/driftline/internal/bench"
 )
 
 // Timing has the times of checked runs.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/driftline-dpl/driftline/bench"
+	"github.com/driftline-dpl/driftline/internal/bench"
 	"github.com/driftline-dpl/driftline/gpu/internal/native"
 	"github.com/driftline-dpl/driftline/gpu/internal/rtc"
 )

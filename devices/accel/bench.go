@@ -6,113 +6,82 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"runtime"
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
-	"github.com/driftline-dpl/driftline/bench"
 	"github.com/driftline-dpl/driftline/gpu"
+	"github.com/driftline-dpl/driftline/internal/bench"
 )
 
-type benchCommand struct {
-	Size      []gpu.Size    `default:"small,large" enum:"quick,small,large,full" help:"The inputs, of ${enum}. A full one is a Pb-Pb timeframe."`
-	Seed      uint64        `default:"1" help:"The same seed gives the same inputs."`
-	Time      time.Duration `default:"1s" help:"About how long to repeat each measurement. It has at least three runs."`
-	Threads   []uint16      `placeholder:"N" help:"The threads of the CPU's rows. By default 1, and one for each core."`
-	Kernels   bool          `help:"Add a row for each kernel."`
-	Selection selection     `embed:""`
+// Bench is the GPU's part of a benchmark command, in whose flags it is embedded.
+type Bench struct {
+	Kernels bool `help:"Add a row for each GPU kernel."`
+	Options `embed:""`
 
-	rows []bench.Row
+	models []gpu.Info
 }
 
-func (c *benchCommand) Run() error {
-	return c.Selection.run(func(ctx context.Context, stages []gpu.Stage) error {
-		if slices.Contains(c.Threads, 0) {
-			return usage("--threads is 0; give at least 1")
-		} else if len(c.Threads) == 0 {
-			c.Threads = slices.Compact([]uint16{1, uint16(runtime.GOMAXPROCS(0))})
+// Find chooses one card of each model, and returns their names. If there is none and the options
+// allow that, it says why.
+func (b *Bench) Find() (names []string, whyNone string, err error) {
+	if err := b.check(); err != nil {
+		return nil, "", usage("%w", err)
+	}
+	cards, err := b.cards()
+	if errors.Is(err, gpu.ErrNoGPU) && (b.GPU == auto || b.GPU == off) {
+		return nil, err.Error(), nil
+	}
+	b.models = onePerModel(cards)
+	for _, card := range b.models {
+		names = append(names, card.String())
+	}
+	return names, "", err
+}
+
+// Args returns the flags that make a workflow use the first of those cards, or nil without one.
+func (b *Bench) Args() []string {
+	if len(b.models) == 0 {
+		return nil
+	}
+	args := []string{"--gpu=" + string(b.models[0].Backend), fmt.Sprint("--rtc=", b.RTC), fmt.Sprint("--gpu-timeout=", b.GPUTimeout)}
+	for flag, value := range map[string]string{"gpu-cache": b.GPUCache, "gpu-library": b.GPULibrary, "gpu-compiler": b.GPUCompiler} {
+		if value != "" {
+			args = append(args, "--"+flag+"="+value)
 		}
-		cards, err := c.Selection.cards()
-		if mode := c.Selection.GPU; errors.Is(err, gpu.ErrNoGPU) && (mode == auto || mode == off) {
-			fmt.Printf("Only the CPU is timed, as there is %v.\n", err)
-		} else if err != nil {
-			return err
-		}
-		for _, stage := range stages {
-			if err := c.measure(ctx, stage, onePerModel(cards)); err != nil {
-				return errors.Join(bench.WriteTable(os.Stdout, c.rows), err)
+	}
+	if b.GPUMemory > 0 {
+		args = append(args, fmt.Sprint("--gpu-memory=", int64(b.GPUMemory)))
+	}
+	return args
+}
+
+// Time completes the row for each of those cards, with about that long of a trial. Only a card that passes the self-test is timed.
+func (b *Bench) Time(ctx context.Context, row bench.Row, stage gpu.Stage, trial *gpu.Trial, duration time.Duration) (rows []bench.Row) {
+	for _, card := range b.models {
+		var timing gpu.Timing
+		on := card.String()
+		row.Err = b.withDevice(card, func(device *gpu.Device) error {
+			module, err := b.selfTest(ctx, device, stage)
+			if err == nil {
+				on += ", " + module.Variant.Name
+				timing, err = module.Measure(ctx, trial, duration)
 			}
-		}
-		return bench.WriteTable(os.Stdout, c.rows)
-	})
-}
-
-// measure adds a stage's rows. Only a card that passes the self-test is timed.
-func (c *benchCommand) measure(ctx context.Context, stage gpu.Stage, cards []gpu.Info) error {
-	var modules []*gpu.Module
-	for _, card := range cards {
-		device, err := gpu.Open(card, c.Selection.config())
-		if err != nil {
 			return err
+		})
+		add := func(timed string, times bench.Times) {
+			row.On, row.Wall = on+", "+timed, times
+			rows = append(rows, row)
 		}
-		defer func() { _ = device.Close() }() // the rows have any fault
-		module, row := c.Selection.selfTest(ctx, device, stage)
-		if c.rows = append(c.rows, row); module != nil {
-			modules = append(modules, module)
+		if add("with transfers", timing.Whole); row.Err != nil {
+			continue
 		}
-	}
-	for _, size := range c.Size {
-		trial, err := stage.NewTrial(ctx, size, c.Seed)
-		if err != nil {
-			return fmt.Errorf("making the %s input of %s: %w", size, stage.Program.Name(), err)
+		if add("kernels", timing.Kernels); !b.Kernels {
+			continue
 		}
-		row := bench.Row{Stage: stage.Program.Name(), Size: size, Items: trial.Items, Unit: stage.Unit}
-		for _, threads := range c.Threads {
-			c.add(ctx, c.onCPU(ctx, row, trial, int(threads)))
-		}
-		for _, module := range modules {
-			c.add(ctx, c.onGPU(ctx, row, trial, module)...)
-		}
-	}
-	return ctx.Err()
-}
-
-// add leaves out what an interrupt has cut short.
-func (c *benchCommand) add(ctx context.Context, rows ...bench.Row) {
-	if ctx.Err() == nil {
-		c.rows = append(c.rows, rows...)
-	}
-}
-
-func (c *benchCommand) onCPU(ctx context.Context, row bench.Row, trial *gpu.Trial, threads int) bench.Row {
-	row.On, row.Timed = "CPU, "+english.Plural(threads, "thread", ""), "all"
-	attempt, err := trial.OnCPU(threads)
-	if row.Err = err; err == nil {
-		defer attempt.Free()
-		row.Times, row.Err = attempt.Repeat(ctx, c.Time)
-	}
-	return row
-}
-
-func (c *benchCommand) onGPU(ctx context.Context, row bench.Row, trial *gpu.Trial, module *gpu.Module) (rows []bench.Row) {
-	timing, err := module.Measure(ctx, trial, c.Time)
-	row.On, row.Err = fmt.Sprintf("%v, %s", module.Device.Info, module.Variant.Name), err
-	add := func(timed string, times bench.Times) {
-		row.Timed, row.Times = timed, times
-		rows = append(rows, row)
-	}
-	if add("with transfers", timing.Whole); err != nil {
-		return rows
-	}
-	add("kernels", timing.Kernels)
-	if c.Kernels {
 		for _, name := range slices.SortedFunc(maps.Keys(timing.ByKernel), func(a, b string) int {
 			return cmp.Compare(timing.ByKernel[b].Median(), timing.ByKernel[a].Median())
 		}) {
-			add("  "+name, timing.ByKernel[name])
+			add("kernel "+name, timing.ByKernel[name])
 		}
 	}
 	return rows

@@ -17,21 +17,17 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/google/renameio/v2"
 
-	"github.com/driftline-dpl/driftline/bench"
 	"github.com/driftline-dpl/driftline/dpl/app"
 	"github.com/driftline-dpl/driftline/gpu"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 )
 
-// Commands returns the commands gpu and bench for the stages, which are made only when one runs.
-func Commands(stages func() []gpu.Stage) []app.Command {
+// Command returns the command gpu for the stages, which are made only when it runs.
+func Command(stages func() []gpu.Stage) app.Command {
 	shared := selection{stages: stages}
-	return []app.Command{
-		{Name: "gpu", Help: "List, test and tune the GPUs, or compile their kernels.", Flags: &gpuCommand{
-			Info: infoCommand{shared}, Selftest: selftestCommand{shared}, Tune: tuneCommand{Selection: shared}, Compile: compileCommand{Selection: shared},
-		}},
-		{Name: "bench", Help: "Check and time the stages on the CPU and on a GPU.", Flags: &benchCommand{Selection: shared}},
-	}
+	return app.Command{Name: "gpu", Help: "List, test and tune the GPUs, or compile their kernels.", Flags: &gpuCommand{
+		Info: infoCommand{shared}, Selftest: selftestCommand{shared}, Tune: tuneCommand{Selection: shared}, Compile: compileCommand{Selection: shared},
+	}}
 }
 
 type gpuCommand struct {
@@ -75,8 +71,8 @@ func usage(format string, args ...any) error {
 }
 
 // withDevice opens a card for the length of some work.
-func (s *selection) withDevice(card gpu.Info, work func(*gpu.Device) error) error {
-	device, err := gpu.Open(card, s.config())
+func (o *Options) withDevice(card gpu.Info, work func(*gpu.Device) error) error {
+	device, err := gpu.Open(card, o.config())
 	if err != nil {
 		return err
 	}
@@ -94,18 +90,13 @@ func onePerModel(cards []gpu.Info) (firsts []gpu.Info) {
 	return firsts
 }
 
-// selfTest loads what a workflow would. The module is nil if the row has an error.
-func (s *selection) selfTest(ctx context.Context, device *gpu.Device, stage gpu.Stage) (*gpu.Module, bench.Row) {
-	row := bench.Row{Stage: stage.Program.Name(), Size: "self-test", On: device.Info.String(), Timed: "-"}
-	module, err := device.Load(ctx, stage, cmp.Or(s.GPUVariant, stage.Tuned(device.Info, s.GPUCache)))
-	if err == nil {
-		row.On += ", " + module.Variant.Name
-		err = module.SelfTest(ctx, stage)
+// selfTest loads what a workflow would, and returns it if it passes.
+func (o *Options) selfTest(ctx context.Context, device *gpu.Device, stage gpu.Stage) (*gpu.Module, error) {
+	module, err := device.Load(ctx, stage, cmp.Or(o.GPUVariant, stage.Tuned(device.Info, o.GPUCache)))
+	if err != nil {
+		return nil, err
 	}
-	if row.Err = err; err != nil {
-		return nil, row
-	}
-	return module, row
+	return module, module.SelfTest(ctx, stage)
 }
 
 type infoCommand struct {
@@ -155,10 +146,10 @@ func (c *selftestCommand) Run() error {
 		failures := 0
 		for _, card := range cards {
 			for _, stage := range stages {
-				row := bench.Row{Stage: stage.Program.Name(), On: card.String()}
-				err := c.Selection.withDevice(card, func(device *gpu.Device) error {
-					_, row = c.Selection.selfTest(ctx, device, stage)
-					return row.Err
+				var module *gpu.Module
+				err := c.Selection.withDevice(card, func(device *gpu.Device) (err error) {
+					module, err = c.Selection.selfTest(ctx, device, stage)
+					return err
 				})
 				switch {
 				case ctx.Err() != nil:
@@ -167,7 +158,7 @@ func (c *selftestCommand) Run() error {
 					failures++
 					fmt.Printf("FAILED  %v\n", err)
 				default:
-					fmt.Printf("passed  %s on %s\n", row.Stage, row.On)
+					fmt.Printf("passed  %s on %v, %s\n", stage.Program.Name(), card, module.Variant.Name)
 				}
 			}
 		}

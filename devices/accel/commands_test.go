@@ -40,46 +40,21 @@ func TestSelftestTriesEveryCard(t *testing.T) {
 	matches(t, line(t, 1, "gpu selftest", flags), `passed  sample on hip GPU 0`, `FAILED  sample fails its self-test on hip GPU 1 .* root 0 is`, `1 of 2 self-tests failed`)
 }
 
-const quickBench = "bench --size=small --time=1ms --threads=1"
-
-func TestBench(t *testing.T) {
-	t.Parallel()
-	standIn, flags := install(t, gputest.Config{Arch: "sm_90"}, "cuda")
-	const onGPU, figures = `cuda GPU 0 \(stand-in, sm_90\), narrow +`, ` +exact +\d+ +[\d.]+ ms`
-	matches(t, line(t, 0, quickBench+" --size=large --kernels", flags), `self-test +`+onGPU+`- +exact`,
-		`small, 30,000 values +CPU, 1 thread +all`+figures, `large, 100,000 values +`+onGPU+`with transfers`+figures, onGPU+`kernels`+figures, onGPU+`offsets`+figures)
-	if len(standIn.Journal("pinned copy")) == 0 {
-		t.Error("the host's memory was not pinned")
-	}
-}
-
-func TestBenchCountsNoWrongResult(t *testing.T) {
-	t.Parallel()
-	for after, row := range map[int]string{0: `self-test .* FAILED`, 1: `with transfers +FAILED`} {
-		_, flags := install(t, gputest.Config{Wrong: "keep", After: after}, "auto")
-		output := line(t, 1, quickBench, flags)
-		if matches(t, output, row, `wrong result: root`, `1 of \d rows failed`); strings.Count(output, " ms") != 1 {
-			t.Errorf("only the CPU should have a time:\n%s", output)
-		}
-	}
-}
-
 func TestCommandsWithoutAGPU(t *testing.T) {
 	t.Parallel()
 	_, flags := install(t, gputest.Config{GPUs: -1}, "auto")
 	clitest.Contains(t, line(t, 0, "gpu info", flags), "Workflows use the CPU", "sees no card")
-	matches(t, line(t, 0, quickBench, flags), "Only the CPU is timed", "CPU, 1 thread")
+	clitest.Contains(t, line(t, 0, "bench", flags), "sees no card")
 	for _, words := range []string{"gpu selftest", "gpu tune"} {
 		clitest.Contains(t, line(t, 1, words, flags), "sees no card")
 	}
-	clitest.Contains(t, line(t, 1, quickBench, append(flags, "--gpu=hip")), "sees no card")
+	clitest.Contains(t, line(t, 1, "bench", append(flags, "--gpu=hip")), "sees no card")
 }
 
 func TestWrongUsage(t *testing.T) {
 	t.Parallel()
 	for words, message := range map[string]string{
-		"bench --stage=sampel":                          `no stage "sampel"`,
-		"bench --threads=0":                             "--threads is 0",
+		"gpu info --stage=sampel":                       `no stage "sampel"`,
 		"gpu info --gpu-timeout=-1s":                    "--gpu-timeout",
 		"gpu tune --limit=0s":                           "--limit",
 		"gpu compile --arch=mi50":                       "such as gfx906",

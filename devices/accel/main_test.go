@@ -30,7 +30,9 @@ func TestMain(m *testing.M) {
 		app.Main(app.Module{
 			Devices:   []dpl.Definition{dpl.Define[source]("source", ""), dpl.Define[rooter]("rooter", ""), dpl.Define[checker]("checker", "")},
 			Workflows: map[string]string{"roots": "devices: [{name: source}, {name: rooter}, {name: checker}]"},
-			Commands:  accel.Commands(func() []gpu.Stage { return []gpu.Stage{gpusample.Stage(threshold)} }),
+			Commands: []app.Command{
+				accel.Command(func() []gpu.Stage { return []gpu.Stage{gpusample.Stage(threshold)} }), {Name: "bench", Flags: new(benchCommand)},
+			},
 		})
 	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")

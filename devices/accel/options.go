@@ -1,5 +1,5 @@
 // Package accel gives a device a GPU: the options, the choice of a card, the self-test, the pinning of
-// the pool, and the way back to the CPU. It also has the commands gpu and bench.
+// the pool, and the way back to the CPU. It also has the command gpu.
 package accel
 
 import (

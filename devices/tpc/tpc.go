@@ -3,6 +3,7 @@ package tpc
 
 import (
 	"github.com/driftline-dpl/driftline/devices/accel"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/benchmark"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/app"
 )
@@ -10,7 +11,7 @@ import (
 // Module is all that the TPC adds to a program. Its workflows also need the modules of
 // packages raw, arrowio and calibration.
 var Module = app.Module{
-	Devices: []dpl.Definition{
+	Devices: append([]dpl.Definition{
 		Clusterer(),
 		DriftMapper(),
 		Tracker(),
@@ -21,7 +22,7 @@ var Module = app.Module{
 		qcDevice,
 		qcMergerDevice,
 		gainCalibDevice,
-	},
+	}, benchmark.Devices()...),
 	Workflows: map[string]string{
 		"tpc-clusters":   clustersWorkflow,
 		"tpc-sync":       syncWorkflow,
@@ -31,7 +32,7 @@ var Module = app.Module{
 		"tpc-qc":         qcWorkflow,
 		"tpc-gain-calib": gainCalibWorkflow,
 	},
-	Commands:   append([]app.Command{simulateCommand, fstCommand, padMapCommand}, accel.Commands(stages)...),
+	Commands:   []app.Command{simulateCommand, fstCommand, padMapCommand, accel.Command(stages), benchmark.Command},
 	Inspectors: []app.Inspector{rawInspector, ctfInspector},
 	Views:      views,
 	Totals:     []string{"clusters"},

@@ -4,7 +4,7 @@ package mllog
 import "encoding/json"
 
 // marker comes before each event. What precedes it on the line is ignored, and so are lines without it.
-const marker = ":::MLLOG "
+const marker = ":::MLLOG"
 
 // event has the fields of MLPerf's format, in its order.
 type event struct {
@@ -19,9 +19,10 @@ type event struct {
 type metadata struct {
 	// Name says what an input, block, quality result or note is of.
 	Name string `json:"name,omitempty"`
-	// Status and Error are those of run_stop.
+	// The rest is of run_stop. Events counts those before it, so that a lost line shows.
 	Status string `json:"status,omitempty"`
 	Error  string `json:"error,omitempty"`
+	Events int    `json:"events,omitempty"`
 }
 
 const (

@@ -1,6 +1,7 @@
 package mllog
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
@@ -17,10 +18,11 @@ import (
 // Log writes the events of one run as they happen, so that a crash leaves a log that is seen to be cut off.
 // Its methods may be called concurrently, and do nothing on a nil Log. [Log.Close] returns the first error in writing.
 type Log struct {
-	lock sync.Mutex
-	file *os.File
-	last int64
-	err  error
+	lock   sync.Mutex
+	file   *os.File
+	last   int64
+	events int
+	err    error
 }
 
 // Header is what a log begins with.
@@ -165,12 +167,17 @@ func (l *Log) write(eventType, key string, value any, about metadata) {
 	l.lock.Lock()
 	defer l.lock.Unlock()
 	l.last = max(l.last, time.Now().UnixMilli()) // the clock may be set back
+	if key == keyRunStop {
+		about.Events = l.events
+	}
+	l.events++
 	text, err := json.Marshal(value)
 	if err == nil {
 		text, err = json.Marshal(event{Time: l.last, Type: eventType, Key: key, Value: text, Metadata: about})
 	}
 	if err == nil {
-		_, err = fmt.Fprintf(l.file, "%s%s\n", marker, text)
+		// A marker within a string is escaped, because readers look for it anywhere.
+		_, err = fmt.Fprintf(l.file, "%s %s\n", marker, bytes.ReplaceAll(text, []byte(marker), []byte(`\u003a`+marker[1:])))
 	}
 	if err != nil && l.err == nil {
 		l.err = fmt.Errorf("logging %s: %w", key, err)

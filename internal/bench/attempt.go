@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,6 +29,10 @@ type Attempt struct {
 	Check func() error
 	// Close frees the set-up. It may be nil.
 	Close func()
+	// Runs is the least number of runs that count. By default it is 3.
+	Runs int
+	// Cold says that no run prepares the next, so that none is needed to warm up.
+	Cold bool
 }
 
 // Free calls Close, if there is one.
@@ -59,13 +64,15 @@ const (
 	mostRuns  = 1000
 )
 
-// Repeat runs the work once to warm up, and then at least three times and for about that long, checks
+// Repeat runs the work once to warm up, and then at least Runs times and for about that long, checks
 // included. One wrong result voids all times.
 func (a Attempt) Repeat(ctx context.Context, duration time.Duration) (times Times, err error) {
-	if _, err := a.Once(ctx); err != nil {
-		return nil, err
+	if !a.Cold {
+		if _, err := a.Once(ctx); err != nil {
+			return nil, err
+		}
 	}
-	for began := time.Now(); len(times) < leastRuns || len(times) < mostRuns && time.Since(began) < duration; {
+	for began := time.Now(); len(times) < cmp.Or(a.Runs, leastRuns) || len(times) < mostRuns && time.Since(began) < duration; {
 		took, err := a.Once(ctx)
 		if err != nil {
 			return nil, err
@@ -79,16 +86,18 @@ func (a Attempt) Repeat(ctx context.Context, duration time.Duration) (times Time
 type Times []time.Duration
 
 // Median returns the middle time, or 0 for none.
-func (t Times) Median() time.Duration { return t.quantile(2) }
+func (t Times) Median() time.Duration { return t.quantile(0.5) }
 
 // Spread returns half the distance between the quartiles, as a part of the median.
 func (t Times) Spread() float64 {
-	return float64(t.quantile(3)-t.quantile(1)) / 2 / float64(t.Median())
+	return float64(t.quantile(0.75)-t.quantile(0.25)) / 2 / float64(t.Median())
 }
 
-func (t Times) quantile(quarters int) time.Duration {
+func (t Times) quantile(share float64) time.Duration {
 	if len(t) == 0 {
 		return 0
 	}
-	return slices.Sorted(slices.Values(t))[len(t)*quarters/4]
+	sorted, at := slices.Sorted(slices.Values(t)), share*float64(len(t)-1)
+	below, above := sorted[int(at)], sorted[min(int(at)+1, len(t)-1)]
+	return below + time.Duration(float64(above-below)*(at-float64(int(at))))
 }
