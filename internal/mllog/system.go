@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/driftline-dpl/driftline/internal/pool"
+	"github.com/driftline-dpl/driftline/internal/version"
 )
 
 // System describes the machine and the program. The names are MLPerf's where it has one.
@@ -40,14 +40,10 @@ func Describe() *System {
 	if processor == "" { // Arm's processors do not say
 		processor = runtime.GOARCH
 	}
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
 	return &System{
 		Name: name, Processor: processor, Cores: runtime.GOMAXPROCS(0), Memory: humanize.IBytes(uint64(pool.Machine())),
 		OS:        fmt.Sprintf("Linux %s %s", unix.ByteSliceToString(names.Release[:]), runtime.GOARCH),
-		Program:   fmt.Sprintf("Driftline %s, %s", version, runtime.Version()),
+		Program:   "Driftline " + version.Full(),
 		Load:      float64(state.Loads[0]*100>>unix.SI_LOAD_SHIFT) / 100,
 		Yardstick: float64(yardstick().Round(100*time.Microsecond)) / float64(time.Millisecond),
 	}

@@ -4,19 +4,17 @@ package benchmark
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/dpl/app"
 	"github.com/driftline-dpl/driftline/internal/bench"
+	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/mllog"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 )
@@ -32,7 +30,7 @@ type commands struct {
 
 // settings shape the work, and are logged.
 type settings struct {
-	Only       []string      `json:"only" placeholder:"NAME" help:"Only these benchmarks or groups: stages (clustering, tracking, track-encoding, track-decoding, entropy-encoding, entropy-decoding), commands (tpc-clusters, tpc-sync, tpc-decode, tpc-async, jobs), hop, network (network-nats, network-direct), ccdb."`
+	Only       []string      `json:"only" placeholder:"NAME" completes:"stages,commands,hop,network,ccdb" help:"Only these benchmarks or groups: stages (clustering, tracking, track-encoding, track-decoding, entropy-encoding, entropy-decoding), commands (tpc-clusters, tpc-sync, tpc-decode, tpc-async, jobs), hop, network (network-nats, network-direct), ccdb."`
 	Size       []bench.Size  `json:"size" default:"small,large" enum:"small,large,full" help:"The inputs, of ${enum}. For the TPC they are 2 orbits of pp, 2 of Pb-Pb and 32 of Pb-Pb."`
 	Preset     []string      `json:"preset" enum:"pp,pbpb" placeholder:"NAME" help:"Vary the large TPC input instead: these collisions, of ${enum}."`
 	Orbits     []int         `json:"orbits" placeholder:"N" help:"Likewise, these lengths of a timeframe."`
@@ -130,10 +128,7 @@ func (c *runCommand) Run() (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second one kills
-
+	ctx := cli.UntilSignal()
 	s := &session{settings: c.Settings, seed: c.Seed, gpus: &c.GPUs, names: chosen}
 	if s.dir, err = scratchFolder(c.Scratch); err != nil {
 		return app.WithStatus(app.StatusUsage, err)

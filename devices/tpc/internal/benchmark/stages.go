@@ -172,13 +172,10 @@ func entropyEncoding(ctx context.Context, t *timeframe, threads int, _ *gpu.Modu
 		return attempt, err
 	}
 	var coded ctf.Coded
-	var counter uint32 // tells each run's result from the one before
-	attempt.Run = func(context.Context) error {
-		counter++
-		return coded.Encode(t.ctfHeader(counter), want.columns, threads)
-	}
+	counter := uint32(1) // tells each run's result from the one before
+	attempt.Run = func(context.Context) error { return coded.Encode(t.ctfHeader(counter), want.columns, threads) }
 	attempt.Check = func() error {
-		if coded.Counter != counter {
+		if counter++; coded.Counter != counter-1 {
 			return errors.New("nothing was encoded")
 		}
 		dir := filepath.Join(t.dir, "coded")
