@@ -24,7 +24,7 @@ type benchCommand struct {
 func (c *benchCommand) Run() error {
 	ctx, stage := context.Background(), gpusample.Stage(threshold)
 	names, whyNone, err := c.GPUs.Find()
-	trial, trialErr := stage.NewTrial(ctx, gpu.Small, 1)
+	trial, trialErr := stage.NewTrial(ctx, gpu.Large, 1)
 	if err := errors.Join(err, trialErr); err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-// stages returns the kernels with their devices' default settings, for the commands gpu and bench.
+// stages returns the kernels with their devices' default settings, for the command gpu.
 func stages() []gpu.Stage {
 	return []gpu.Stage{cluster.Stage(cluster.DefaultSettings()), compress.DecodeStage(compress.DecodeSettings{})}
 }
