@@ -1,17 +1,13 @@
 package tpc
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/driftline-dpl/driftline/devices/internal/flat"
-	"github.com/driftline-dpl/driftline/devices/tpc/internal/cluster"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
-	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
 
@@ -22,44 +18,6 @@ func simulatePP(t *testing.T, timeframes int, seed uint64) (string, sim.Config) 
 		t.Fatal(err)
 	}
 	return flags.Output, config
-}
-
-func TestFSTChecksCanFail(t *testing.T) {
-	rawDir, config := simulatePP(t, fstTimeframes, 1)
-	finder, err := cluster.New(cluster.Config{Settings: cluster.DefaultSettings(), Wiring: config.Wiring})
-	if err != nil {
-		t.Fatal(err)
-	}
-	check := func(tamper func(*tpcdata.Clusters)) error {
-		test := fullSystemTest{config: config, rawDir: rawDir, outDir: t.TempDir()}
-		var file bytes.Buffer
-		w, err := flat.NewWriter[tpcdata.Clusters](&file, nil)
-		for number := 1; number <= fstTimeframes && err == nil; number++ {
-			var clusters *tpcdata.Clusters
-			if clusters, err = test.findClusters(t.Context(), finder, number); err == nil {
-				tamper(clusters)
-				err = w.Write(uint32(number), clusters)
-			}
-		}
-		if err := errors.Join(err, w.Close(), os.WriteFile(filepath.Join(test.outDir, "clusters-1.arrow"), file.Bytes(), 0o666)); err != nil {
-			t.Fatal(err)
-		}
-		return test.check(t.Context())
-	}
-	if err := check(func(*tpcdata.Clusters) {}); err != nil {
-		t.Errorf("sound clusters: %v", err)
-	}
-	if err := check(func(c *tpcdata.Clusters) { c.QTot[7]++ }); err == nil || !strings.Contains(err.Error(), "differ from the plain path") {
-		t.Errorf("one wrong charge: %v", err)
-	}
-	otherDir, _ := simulatePP(t, fstTimeframes, 2)
-	truth := filepath.Join(rawDir, sim.TruthDir)
-	if err := errors.Join(os.RemoveAll(truth), os.Rename(filepath.Join(otherDir, sim.TruthDir), truth)); err != nil {
-		t.Fatal(err)
-	}
-	if err := check(func(*tpcdata.Clusters) {}); err == nil || !strings.Contains(err.Error(), "miss the truth") {
-		t.Errorf("another seed's truth: %v", err)
-	}
 }
 
 func TestInspectRaw(t *testing.T) {

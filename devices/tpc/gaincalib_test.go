@@ -18,6 +18,7 @@ import (
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/gainfit"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/dpl"
@@ -99,7 +100,7 @@ func TestGainCalibWorkflow(t *testing.T) {
 		body, err := client.Read(t.Context(), answer)
 		cctest.Check(t, err)
 		cctest.Check(t, gains.UnmarshalBinary(body))
-		if off := gainError(gains.Gain, slices.Repeat([]float32{1.25}, calib.Pads)); off > 0.05 {
+		if off := gainfit.Deviation(gains.Gain, slices.Repeat([]float32{1.25}, calib.Pads)); off > 0.05 {
 			t.Errorf("the new map is %.3f from the one applied, which was right but for a common factor", off)
 		}
 	})

@@ -4,6 +4,7 @@ package tpc
 import (
 	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/benchmark"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/fst"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/app"
 )
@@ -37,6 +38,8 @@ var Module = app.Module{
 	Views:      views,
 	Totals:     []string{"clusters"},
 }
+
+var fstCommand = app.Command{Name: "fst", Help: "Test the full system on simulated collisions, and measure its throughput.", Flags: new(fst.Flags)}
 
 const clustersWorkflow = `name: tpc-clusters
 devices:

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/drift"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/stored"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
 	"github.com/driftline-dpl/driftline/internal/clitest"
@@ -64,13 +64,26 @@ func near(a, b float32) bool { return max(a-b, b-a) < 0.01 }
 func TestTrackingWorkflows(t *testing.T) {
 	program, dir := clitest.Driftline(t), t.TempDir()
 	maps := writeMap(t, bendingMap(t, "bend", 4))
-	flags := simulateFlags{Preset: "pp", Output: filepath.Join(dir, "raw"), Orbits: 2, Timeframes: fstTimeframes, Seed: 4, Signal: 10, Format: 4, Distortions: []string{maps}}
+	flags := simulateFlags{Preset: "pp", Output: filepath.Join(dir, "raw"), Orbits: 2, Timeframes: 3, Seed: 4, Signal: 10, Format: 4, Distortions: []string{maps}}
 	config, err := flags.config()
 	cctest.Check(t, errors.Join(err, flags.Run()))
-	test := fullSystemTest{config: config, rawDir: flags.Output}
+	onRaw := func(args ...string) []string {
+		return append(args, "--input", flags.Output, "--pad-map", filepath.Join(flags.Output, sim.PadMapDir), "--orbits=2")
+	}
 	const nominal = "the nominal drift velocity and no distortion map"
-	test.outDir = runBatchJob(t, program, 0, "", append(test.rawFlags(), "tpc-clusters")...).output
-	sync := runBatchJob(t, program, 0, "", append(test.rawFlags(), "tpc-sync", "--bz=-5.00668", "--distortions", maps, "--save", "TPC/TRACKS", "--threads", "3")...)
+	clustersDir := runBatchJob(t, program, 0, "", onRaw("tpc-clusters")...).output
+	checkTracks := func(dir string) error {
+		var comparison stored.Comparison
+		for number := 1; number <= flags.Timeframes; number++ {
+			want, wantErr := stored.Clusters(clustersDir, uint32(number))
+			got, err := comparison.Add(dir, uint32(number), flags.Output, number, config.Bz)
+			if cctest.Check(t, errors.Join(err, wantErr)); !got.SameSet(stored.DigestOf(want)) {
+				t.Errorf("timeframe %d did not come back from its CTF", number)
+			}
+		}
+		return comparison.Judge()
+	}
+	sync := runBatchJob(t, program, 0, "", onRaw("tpc-sync", "--bz=-5.00668", "--distortions", maps, "--save", "TPC/TRACKS", "--threads", "3")...)
 	if 10*sync.totals["attached_clusters"] < 8*sync.totals["clusters"] {
 		t.Errorf("few clusters are attached: %v", sync.totals)
 	}
@@ -80,7 +93,7 @@ func TestTrackingWorkflows(t *testing.T) {
 	conditions := server.URL
 	async := func(args ...string) []string { return append([]string{"tpc-async", "--input", sync.output}, args...) }
 	tracksOf := func(job batchJob) *tpcdata.FittedTracks {
-		tracks, err := storedTracks(job.output, 2)
+		tracks, err := stored.Tracks(job.output, 2)
 		cctest.Check(t, err)
 		return tracks
 	}
@@ -91,11 +104,11 @@ func TestTrackingWorkflows(t *testing.T) {
 
 	corrected := runBatchJob(t, program, 0, `the distortions "bend" x 1`, fromConditions("Maps", "--ccdb", conditions)...)
 	t.Run("every cluster returns, and the tracks are true", func(t *testing.T) {
-		cctest.Check(t, test.checkTracks(corrected.output))
+		cctest.Check(t, checkTracks(corrected.output))
 		clitest.Contains(t, string(refdata.ReadFile(t, filepath.Join(corrected.output, "tracks.tables/scalars-000001.arrow"))), `"bend" x 1`)
 	})
 	t.Run("without the map they are not, and the summary says why", func(t *testing.T) {
-		err := test.checkTracks(runBatchJob(t, program, 0, nominal, async()...).output)
+		err := checkTracks(runBatchJob(t, program, 0, nominal, async()...).output)
 		if err == nil || !strings.Contains(err.Error(), "miss the truth") {
 			t.Errorf("got %v", err)
 		}
@@ -128,23 +141,6 @@ func TestTrackingWorkflows(t *testing.T) {
 		runBatchJob(t, program, 2, `named "bent"`, async("--distortions", maps, "--set", "tpc-drift-map.scale=bent=2")...)
 		runBatchJob(t, program, 2, "add up to", async("--distortions", maps, "--set", "tpc-drift-map.scale=bend=9")...)
 		runBatchJob(t, program, 2, "drift velocity of 258", async("--set", "tpc-drift-map.velocity=258")...)
-		runBatchJob(t, program, 2, "field of 50 kG", append(test.rawFlags(), "tpc-sync", "--bz=50")...)
+		runBatchJob(t, program, 2, "field of 50 kG", onRaw("tpc-sync", "--bz=50")...)
 	})
-}
-
-func TestSameClustersNoticesAnyChange(t *testing.T) {
-	rows := []cctest.Cluster{{Row: 1, Time: 9}, {Row: 1, Time: 5, QTot: 3}, {Row: 2}}
-	want := cctest.Table(rows)
-	cctest.Check(t, sameClusters(cctest.Table([]cctest.Cluster{rows[1], rows[0], rows[2]}), want))
-	for field := range reflect.TypeFor[cctest.Cluster]().NumField() {
-		changed := slices.Clone(rows)
-		value := reflect.ValueOf(&changed[1]).Elem().Field(field)
-		value.SetUint(value.Uint() + 1)
-		if sameClusters(cctest.Table(changed), want) == nil {
-			t.Errorf("a change of field %d went unnoticed", field)
-		}
-	}
-	if new(trackChecks).judge(new(sim.Score)) == nil {
-		t.Error("no tracks at all passed")
-	}
 }

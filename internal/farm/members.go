@@ -64,7 +64,7 @@ func (r *Record) addCounts(name string, seen Sightings) {
 	if r.Run.Counts == nil {
 		r.Run.Counts = map[string]Counts{}
 	}
-	r.Run.Counts[group] = r.Run.Counts[group].plus(1, counts)
+	r.Run.Counts[group] = r.Run.Counts[group].Plus(1, counts)
 }
 
 // obstacle returns why a node of this farm cannot have a place, if that lies with the node.

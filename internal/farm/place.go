@@ -146,7 +146,7 @@ func (p *place) carryOut(held context.Context, n news, order Order) error {
 		return err
 	}
 	p.say("is starting")
-	p.before, p.look.Epoch, p.look.Counts = p.before.plus(1, p.look.Counts), order.Epoch, Counts{}
+	p.before, p.look.Epoch, p.look.Counts = p.before.Plus(1, p.look.Counts), order.Epoch, Counts{}
 	return p.ask(held, control.Request{Verb: "start", Run: n.Run.Number, Properties: n.Properties})
 }
 
@@ -212,7 +212,7 @@ func (p *place) ask(ctx context.Context, request control.Request) error {
 	}
 	look := &p.look
 	look.State, look.MemoryBytes, look.PoolBytes, look.Drained, look.Bottleneck = status.State, status.MemoryBytes, status.PoolBytes, status.Drained, status.Bottleneck
-	look.Counts = Counts{status.Timeframes, status.Faults, status.Totals}.plus(-1, p.before)
+	look.Counts = Counts{status.Timeframes, status.Faults, status.Totals}.Plus(-1, p.before)
 	look.Devices = make([]Device, len(status.Processes))
 	for i, process := range status.Processes {
 		look.Devices[i] = Device{process.Name, process.State, process.Expendable}
@@ -228,7 +228,7 @@ func (p *place) dismiss(ctx context.Context) error {
 	report := p.workflow.Terminate(ctx)
 	counts := p.look.Counts
 	if report.Runs > 0 {
-		counts = Counts{report.Timeframes, report.Faults(), report.Totals}.plus(-1, p.before)
+		counts = Counts{report.Timeframes, report.Faults(), report.Totals}.Plus(-1, p.before)
 	}
 	p.workflow, p.memory, p.look = nil, 0, Workflow{State: Idle, Epoch: p.look.Epoch, Counts: counts}
 	if report.Failure != nil {

@@ -152,8 +152,8 @@ type Counts struct {
 	Totals map[string]int64 `json:"totals,omitempty"`
 }
 
-// plus returns the sum of c and factor times other.
-func (c Counts) plus(factor int, other Counts) Counts {
+// Plus returns the sum of c and factor times other.
+func (c Counts) Plus(factor int, other Counts) Counts {
 	c.Timeframes.Admitted += factor * other.Timeframes.Admitted
 	c.Timeframes.Completed += factor * other.Timeframes.Completed
 	c.Timeframes.Damaged += factor * other.Timeframes.Damaged

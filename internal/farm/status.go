@@ -71,7 +71,7 @@ func (v *View) Status() *Status {
 			if node.Done.Admission != m.Admission {
 				node.Workflow = Workflow{State: Idle}
 			}
-			sum.Counts = sum.plus(1, counts)
+			sum.Counts = sum.Plus(1, counts)
 			status.Drained = status.Drained && (index > 0 || !v.takesPart(m) || node.Workflow.Drained && node.Workflow.Epoch == m.Epoch)
 			status.Nodes = append(status.Nodes, NodeStatus{name, group.Name, v.placeName(index, m.Index), node.Version, v.Activity(name), node.Workflow})
 		}

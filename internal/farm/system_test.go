@@ -300,16 +300,6 @@ func TestAnExportHidesSecrets(t *testing.T) {
 	}
 }
 
-func TestFullSystemTestOnAFarm(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	output, err := exec.Command(clitest.Driftline(t), "fst", "--nodes=2", "--output", dir, "--report", filepath.Join(dir, "report")).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v:\n%s", err, output)
-	}
-	clitest.Contains(t, string(refdata.ReadFile(t, filepath.Join(dir, "report"))), `"passed": true`, `"completed": 3`)
-}
-
 func TestUnderRealSlurm(t *testing.T) {
 	slurmtest.Start(t, 7)
 	r := newRig(t, natstest.Start(t).Options, "count: 4, minimum: 1")

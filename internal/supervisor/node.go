@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/internal/control"
 	"github.com/driftline-dpl/driftline/internal/port"
+	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/suggest"
 	"github.com/driftline-dpl/driftline/internal/topology"
 	"github.com/driftline-dpl/driftline/internal/wire"
@@ -86,6 +87,10 @@ func (n *Node) Command(ctx context.Context, request *control.Request) control.Re
 		return reply{Status: n.Status()}
 	case "tap":
 		return n.tap(ctx, port.Descriptor(request.Descriptor))
+	case "profile":
+		if request.Kind == proc.CensusKind && request.Device == "" { // the supervisor's own
+			return reply{Attachments: [][]byte{proc.TakeCensus().JSON()}}
+		}
 	case "console":
 		if n.Invite == nil {
 			return reply{Error: "this workflow has no console: run it with --listen"}

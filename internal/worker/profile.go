@@ -7,6 +7,7 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/wire"
 )
 
@@ -24,6 +25,10 @@ func (w *worker) sendProfile(order *wire.ProfileOrder) {
 }
 
 func writeProfile(to *bytes.Buffer, order *wire.ProfileOrder) error {
+	if order.Kind == proc.CensusKind {
+		_, err := to.Write(proc.TakeCensus().JSON())
+		return err
+	}
 	if order.Kind == "cpu" {
 		if err := pprof.StartCPUProfile(to); err != nil {
 			return err

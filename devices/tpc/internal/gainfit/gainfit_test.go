@@ -70,13 +70,6 @@ func add(tb testing.TB, charges *Charges, clusters *tpcdata.Clusters, applied *c
 	return charges
 }
 
-func rms(got, truth []float32) (sum float64) {
-	for i := range got {
-		sum += math.Pow(float64(got[i]/truth[i])-1, 2)
-	}
-	return math.Sqrt(sum / float64(len(got)))
-}
-
 func TestFit(t *testing.T) {
 	ones, truth := gainsOf(even), gainsOf(uneven)
 	// A pattern from pad to pad is finer than a fit can see.
@@ -95,8 +88,8 @@ func TestFit(t *testing.T) {
 		"a right map stays, few tracks": {fine, fine, 30, 0.02},
 	} {
 		result := add(t, new(Charges), tracks(1, c.tracks, c.truth, c.applied), c.applied).Fit(100)
-		if got := rms(result.Gain, c.truth.Gain); !(got < c.most) {
-			t.Errorf("%s: the RMS went from %.3f to %.3f, want under %v", name, rms(c.applied.Gain, c.truth.Gain), got, c.most)
+		if got := Deviation(result.Gain, c.truth.Gain); !(got < c.most) {
+			t.Errorf("%s: the RMS went from %.3f to %.3f, want under %v", name, Deviation(c.applied.Gain, c.truth.Gain), got, c.most)
 		}
 	}
 }
@@ -107,7 +100,7 @@ func TestMapMayChangeWithinASlot(t *testing.T) {
 	whole := add(t, add(t, new(Charges), before, nil), after, truth).Fit(100)
 	merged := add(t, new(Charges), after, truth)
 	merged.Merge(add(t, new(Charges), before, nil))
-	if got := rms(whole.Gain, truth.Gain); got > 0.015 || !slices.Equal(whole.Gain, merged.Fit(100).Gain) {
+	if got := Deviation(whole.Gain, truth.Gain); got > 0.015 || !slices.Equal(whole.Gain, merged.Fit(100).Gain) {
 		t.Errorf("the RMS is %.3f, or merging changes the result", got)
 	}
 }

@@ -1,4 +1,4 @@
-// Package stored reads back what the TPC's workflows have written, and compares clusters.
+// Package stored reads back what the TPC's workflows have written, and compares it with other clusters and with the truth.
 package stored
 
 import (
