@@ -12,11 +12,11 @@ import (
 // chance. Following ends when the score has fallen too far below its best, and the track is cut
 // back to that best. So gaps may be long where hits are sparse, and a track sheds a stray tail.
 const (
-	missCost  = 1.6
-	shareCost = 0.5 // of a hit that another track has
+	missCost  = 0.7
+	shareCost = 0.1 // of a hit that another track has
 	deadCost  = 0.1 // of a row that the track crosses between sectors
 	// The score may fall by half its best, within these limits.
-	leastPatience, mostPatience = 3, 14
+	leastPatience, mostPatience = 3, 10
 )
 
 const (

@@ -14,6 +14,8 @@ type sweep struct {
 	slopeY, slopeZ float32
 	// qPtSpread is what a seed's q/pT is known to.
 	qPtSpread float32
+	// fromBeam takes a seed to have come from near the beam.
+	fromBeam bool
 	// A candidate is kept if it has this score and this many hits of its own.
 	leastScore float32
 	leastHits  int
@@ -21,14 +23,14 @@ type sweep struct {
 
 // The first three take the long tracks from the beam, and the last whatever is left.
 var sweeps = [...]sweep{
-	{148, 100, 6, 1.2, 1.8, 5, 40, 20},
-	{94, 64, 6, 1.2, 2.2, 5, 40, 20},
-	{60, 20, 5, 1.2, 3.2, 5, 40, 20},
-	{149, 6, 4, 2.2, 3.5, widestQPt, 18, 10},
+	{148, 100, 6, 0.8, 1.8, 5, true, 40, 20},
+	{94, 64, 3, 0.8, 2.2, 5, true, 30, 20},
+	{60, 20, 2, 0.8, 2.6, 5, true, 30, 20},
+	{149, 6, 4, 2.2, 3.5, widestQPt, false, 18, 10},
 }
 
 // leastOwnShare of a track's hits must be its own, or it would be a second copy of another.
-const leastOwnShare = 0.55
+const leastOwnShare = 0.45
 
 // seedGap is the number of rows from a seed's middle hit to each of the other two.
 const seedGap = 2
@@ -118,6 +120,9 @@ func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVaria
 		tt: float32((float32(slopeVariance*0.2) + float32(0.02*square(slope.z))) * cosSquared),
 		qq: square(s.qPtSpread),
 	}}
+	if s.fromBeam {
+		inner.pointToBeam(f.detector.field)
+	}
 	// The guess is a particle from the centre.
 	inner.z = float32(side * atMost(atLeast(side*inner.tgl*r.x, 0), geometry.DriftLength))
 	time := int32(f.timeAt(side, inner.z))
@@ -145,4 +150,17 @@ func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVaria
 	if score >= s.leastScore && f.own >= s.leastHits && float32(f.own) >= leastOwnShare*float32(len(f.steps)) {
 		f.keep(inner, outer)
 	}
+}
+
+// pointToBeam takes in, as a loose measurement, that a seed's circle passes through the beam. That gives it
+// a curvature from the start, which keeps it on its way among crowded hits. Its sine and q/pT must be uncorrelated.
+func (s *state) pointToBeam(field float32) {
+	const spread = 0.08 // of the distance from the beam, over the seed's radius
+	radius, cos := sqrt(square(s.x)+square(s.y)), sqrt(1-square(s.sin))
+	bySin, byQPt := (s.x+s.y*s.sin/cos)/radius, float32(-0.5*field*radius)
+	miss := (float32(s.x*s.sin)-float32(s.y*cos))/radius + float32(byQPt*s.qPt)
+	withSin, withQPt := float32(bySin*s.ss), float32(byQPt*s.qq)
+	weight := 1 / (float32(bySin*withSin) + float32(byQPt*withQPt) + spread*spread)
+	s.sin, s.qPt = s.sin-float32(withSin*weight*miss), s.qPt-float32(withQPt*weight*miss)
+	s.ss, s.qs, s.qq = s.ss-float32(withSin*weight*withSin), float32(-withSin*weight*withQPt), s.qq-float32(withQPt*weight*withQPt)
 }
