@@ -82,8 +82,9 @@ func (s *state) advance(x, field float32, m *medium) float32 {
 	cosines := float32(cos0 * cos1)
 	inverse := 1 / ((cos0 + cos1) * cosines)
 	halfChord := float32(dx * inverse * cosines) // over the cosine of half the turn
-	tanSquared := square(float32(halfChord * field * s.qPt))
-	path := float32(2 * halfChord * (1 - tanSquared/(3+float32(1.8*tanSquared)))) // an arc tangent
+	// An arc tangent of half the turn, in a form that need not wait for the first division.
+	turnSquared := square(float32(sinByQPt * s.qPt))
+	path := float32(2 * halfChord * (1 - turnSquared/(float32(3*square(cos0+cos1))+float32(1.8*turnSquared))))
 	yBySin := float32(dx * inverse * (1 + cosines + float32(sin0*sin1)))
 	yByQPt := float32(yBySin * cos0 * halfChord * field)
 

@@ -104,6 +104,7 @@ func (t *Tracker) fitGroup(f *fitter, tracks []*track) {
 		result := f.fits.get(lane)
 		s := result.state()
 		s.scaleErrors(errorScale(result.chi2Y, result.used-3), errorScale(result.chi2Z, result.used-2))
+		s.yy, s.zz = s.yy+t.commonShift(result.overlapY), s.zz+t.commonShift(result.overlapZ)
 		if isVague {
 			other := atOtherTime.get(lane)
 			otherState := other.state()
@@ -200,6 +201,13 @@ func (t *Tracker) unload(f *fitter, lane int, tr *track) {
 func errorScale(chi2 float32, freedom int32) float32 {
 	const priorFreedom, hidden = 10, 1.7
 	return hidden * (chi2 + priorFreedom) / float32(freedom+priorFreedom)
+}
+
+// commonShift is the variance of what another track nearby does to all clusters alike, which no scatter shows.
+// It goes by their excess width. A field soon parts such tracks, but without one they stay side by side.
+func (t *Tracker) commonShift(overlap float32) float32 {
+	const withoutField, halvingField = 7, 1 // 1/cm², kG
+	return withoutField * square(overlap) / (1 + float32(abs(t.bz)*(1.0/halvingField)))
 }
 
 func (s *state) scaleErrors(y, z float32) {

@@ -146,7 +146,8 @@ func (f *follower) follow(best *end, direction int, seedTime int32, score float3
 		at.strip, at.row, at.pad, at.time = w.strip(int(e.sector), row), e.row, r.packedPad(side, y), time
 		at.extentY, at.extentZ = float32(path*e.sin), float32(path*e.tgl)
 		w.lookAhead(int(e.sector), row, direction, f.collision+int32(time), int32(-side*at.extentZ*f.ticksPerCm)*int32(direction))
-		match := f.match(at, &e.state, r, worth)
+		var match match
+		f.match(&match, at, &e.state, r, worth)
 		switch {
 		case match.score > -missCost:
 			e.update(float32(side*match.dy), float32(-side*match.dz), match.varianceY, match.varianceZ)
@@ -180,8 +181,8 @@ type match struct {
 	isFree               bool
 }
 
-// match sets a step's hit, unless the score is that of a miss.
-func (f *follower) match(at *step, s *state, r *padRow, worth float32) (best match) {
+// match sets a step's hit, unless the score is that of a miss. It fills in its result, which would stall if it were copied.
+func (f *follower) match(best *match, at *step, s *state, r *padRow, worth float32) {
 	// A cluster that two tracks have made lies further off than its errors allow one track's to.
 	const overlapVariance = 0.04
 	extentY, extentZ := square(at.extentY), square(at.extentZ)
@@ -218,11 +219,11 @@ func (f *follower) match(at *step, s *state, r *padRow, worth float32) (best mat
 				rank, score = rank-2, atMost(score, -shareCost)
 			}
 			if rank > bestRank {
-				at.hit, bestRank, best = i, rank, match{score, dy, dz, varianceY, varianceZ, h.isFree()}
+				at.hit, bestRank, best.isFree = i, rank, h.isFree()
+				best.score, best.dy, best.dz, best.varianceY, best.varianceZ = score, dy, dz, varianceY, varianceZ
 			}
 		}
 	}
-	return best
 }
 
 // positivePart is max(x, 0) without a branch.

@@ -7,29 +7,31 @@ const lanes = 16
 
 // fitLanes is a fit for each lane.
 type fitLanes struct {
-	x       [lanes]float32
-	y       [lanes]float32
-	z       [lanes]float32
-	sin     [lanes]float32
-	tgl     [lanes]float32
-	qPt     [lanes]float32
-	yy      [lanes]float32
-	sy      [lanes]float32
-	ss      [lanes]float32
-	qy      [lanes]float32
-	qs      [lanes]float32
-	qq      [lanes]float32
-	zz      [lanes]float32
-	tz      [lanes]float32
-	tt      [lanes]float32
-	azimuth [lanes]int32
-	chi2Y   [lanes]float32
-	chi2Z   [lanes]float32
-	used    [lanes]int32
+	x        [lanes]float32
+	y        [lanes]float32
+	z        [lanes]float32
+	sin      [lanes]float32
+	tgl      [lanes]float32
+	qPt      [lanes]float32
+	yy       [lanes]float32
+	sy       [lanes]float32
+	ss       [lanes]float32
+	qy       [lanes]float32
+	qs       [lanes]float32
+	qq       [lanes]float32
+	zz       [lanes]float32
+	tz       [lanes]float32
+	tt       [lanes]float32
+	azimuth  [lanes]int32
+	chi2Y    [lanes]float32
+	chi2Z    [lanes]float32
+	overlapY [lanes]float32
+	overlapZ [lanes]float32
+	used     [lanes]int32
 }
 
 func (l *fitLanes) get(lane int) fit {
-	return fit{l.x[lane], l.y[lane], l.z[lane], l.sin[lane], l.tgl[lane], l.qPt[lane], l.yy[lane], l.sy[lane], l.ss[lane], l.qy[lane], l.qs[lane], l.qq[lane], l.zz[lane], l.tz[lane], l.tt[lane], l.azimuth[lane], l.chi2Y[lane], l.chi2Z[lane], l.used[lane]}
+	return fit{l.x[lane], l.y[lane], l.z[lane], l.sin[lane], l.tgl[lane], l.qPt[lane], l.yy[lane], l.sy[lane], l.ss[lane], l.qy[lane], l.qs[lane], l.qq[lane], l.zz[lane], l.tz[lane], l.tt[lane], l.azimuth[lane], l.chi2Y[lane], l.chi2Z[lane], l.overlapY[lane], l.overlapZ[lane], l.used[lane]}
 }
 
 func (l *fitLanes) set(lane int, item fit) {
@@ -51,6 +53,8 @@ func (l *fitLanes) set(lane int, item fit) {
 	l.azimuth[lane] = item.azimuth
 	l.chi2Y[lane] = item.chi2Y
 	l.chi2Z[lane] = item.chi2Z
+	l.overlapY[lane] = item.overlapY
+	l.overlapZ[lane] = item.overlapZ
 	l.used[lane] = item.used
 }
 

@@ -166,16 +166,28 @@ DATA constants<>+1280(SB)/8, $0x3e1249253e124925
 DATA constants<>+1288(SB)/8, $0x3e1249253e124925
 DATA constants<>+1296(SB)/8, $0x3e1249253e124925
 DATA constants<>+1304(SB)/8, $0x3e1249253e124925
-GLOBL constants<>(SB), RODATA|NOPTR, $1312
+DATA constants<>+1312(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1320(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1328(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1336(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1344(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+1352(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+1360(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+1368(SB)/8, $0x3d2aaaab3d2aaaab
+GLOBL constants<>(SB), RODATA|NOPTR, $1376
 
 // func fitPassAVX2(d *detector, f *fitLanes, points []pointLanes)
 // Requires: AVX, AVX2
-TEXT ·fitPassAVX2(SB), $13664-40
+TEXT ·fitPassAVX2(SB), $14304-40
 	MOVQ    d+0(FP), CX
 	MOVQ    f+8(FP), DX
 	LEAQ    31(SP), AX
 	ANDQ    $-32, AX
 	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 1280(DX)
+	VMOVUPS Y0, 1312(DX)
+	VMOVUPS Y0, 1216(DX)
+	VMOVUPS Y0, 1248(DX)
 	VMOVUPS Y0, 1152(DX)
 	VMOVUPS Y0, 1184(DX)
 	VMOVUPS Y0, 1088(DX)
@@ -315,13 +327,13 @@ again1:
 	VXORPS       constants<>+352(SB), Y1, Y3
 	VORPS        Y3, Y2, Y2
 	VTESTPS      Y2, Y2
-	VMOVUPS      Y0, 11456(AX)
-	VMOVUPS      Y1, 11488(AX)
+	VMOVUPS      Y0, 12032(AX)
+	VMOVUPS      Y1, 12064(AX)
 	JZ           done2
-	VMOVUPS      11456(AX), Y0
+	VMOVUPS      12032(AX), Y0
 	VMOVUPS      (BX), Y1
 	VBLENDVPS    Y0, (AX), Y1, Y2
-	VMOVUPS      11488(AX), Y3
+	VMOVUPS      12064(AX), Y3
 	VMOVUPS      32(BX), Y4
 	VBLENDVPS    Y3, 32(AX), Y4, Y5
 	VMOVUPS      256(BX), Y6
@@ -352,9 +364,9 @@ again1:
 	VMAXPS       Y4, Y13, Y4
 	VMULPS       constants<>+544(SB), Y10, Y10
 	VMULPS       constants<>+544(SB), Y11, Y11
-	VMOVUPS      Y13, 11520(AX)
+	VMOVUPS      Y13, 12096(AX)
 	VMULPS       Y15, Y15, Y13
-	VMOVUPS      Y1, 11552(AX)
+	VMOVUPS      Y1, 12128(AX)
 	VMULPS       Y4, Y4, Y1
 	VMOVUPS      constants<>+32(SB), Y3
 	VSUBPS       Y13, Y3, Y13
@@ -376,9 +388,9 @@ again1:
 	VMULPS       constants<>+576(SB), Y8, Y14
 	VMOVUPS      32(AX), Y6
 	VMULPS       constants<>+576(SB), Y6, Y12
-	VMOVUPS      Y5, 11584(AX)
+	VMOVUPS      Y5, 12160(AX)
 	VMULPS       64(AX), Y10, Y5
-	VMOVUPS      Y2, 11616(AX)
+	VMOVUPS      Y2, 12192(AX)
 	VMULPS       96(AX), Y11, Y2
 	VADDPS       Y5, Y14, Y5
 	VADDPS       Y2, Y12, Y2
@@ -386,7 +398,7 @@ again1:
 	VMULPS       constants<>+576(SB), Y12, Y14
 	VMOVUPS      96(AX), Y12
 	VMULPS       constants<>+576(SB), Y12, Y12
-	VMOVUPS      Y2, 11648(AX)
+	VMOVUPS      Y2, 12224(AX)
 	VMULPS       Y10, Y8, Y2
 	VMULPS       Y11, Y6, Y6
 	VSUBPS       Y2, Y14, Y2
@@ -405,7 +417,7 @@ again1:
 	VDIVPS       Y11, Y14, Y15
 	VMOVUPS      576(AX), Y14
 	VDIVPS       Y3, Y14, Y14
-	VMOVUPS      Y14, 11680(AX)
+	VMOVUPS      Y14, 12256(AX)
 	VMOVUPS      608(AX), Y14
 	VDIVPS       Y0, Y14, Y14
 	VMULPS       512(AX), Y4, Y4
@@ -413,12 +425,12 @@ again1:
 	VMULPS       640(AX), Y3, Y3
 	VMULPS       672(AX), Y0, Y0
 	VBLENDVPS    Y7, Y8, Y5, Y5
-	VMOVUPS      11648(AX), Y8
+	VMOVUPS      12224(AX), Y8
 	VBLENDVPS    Y9, 32(AX), Y8, Y8
-	VMOVUPS      Y8, 11712(AX)
-	VMOVUPS      11616(AX), Y8
+	VMOVUPS      Y8, 12288(AX)
+	VMOVUPS      12192(AX), Y8
 	VMOVUPS      Y8, (AX)
-	VMOVUPS      11584(AX), Y8
+	VMOVUPS      12160(AX), Y8
 	VMOVUPS      Y8, 32(AX)
 	VBLENDVPS    Y7, 64(AX), Y2, Y2
 	VBLENDVPS    Y9, 96(AX), Y6, Y6
@@ -428,7 +440,7 @@ again1:
 	VBLENDVPS    Y9, 416(AX), Y15, Y13
 	VBLENDVPS    Y7, 512(AX), Y4, Y4
 	VBLENDVPS    Y9, 544(AX), Y11, Y11
-	VMOVUPS      11680(AX), Y15
+	VMOVUPS      12256(AX), Y15
 	VBLENDVPS    Y7, 576(AX), Y15, Y15
 	VBLENDVPS    Y9, 608(AX), Y14, Y14
 	VBLENDVPS    Y7, 640(AX), Y3, Y3
@@ -437,341 +449,342 @@ again1:
 	VBLENDVPS    Y7, 960(DX), Y12, Y7
 	VMOVUPS      288(BX), Y12
 	VBLENDVPS    Y9, 992(DX), Y12, Y9
-	VMOVUPS      11456(AX), Y12
+	VMOVUPS      12032(AX), Y12
 	VBLENDVPS    Y12, 960(DX), Y7, Y7
-	VMOVUPS      Y13, 11744(AX)
-	VMOVUPS      11488(AX), Y13
+	VMOVUPS      Y13, 12320(AX)
+	VMOVUPS      12064(AX), Y13
 	VBLENDVPS    Y13, 992(DX), Y9, Y9
 	VMOVUPS      Y7, 960(DX)
 	VMOVUPS      Y9, 992(DX)
 	VMOVUPS      192(BX), Y7
 	VANDPS       constants<>+640(SB), Y7, Y9
-	VMOVUPS      Y10, 11776(AX)
+	VMOVUPS      Y10, 12352(AX)
 	VMOVUPS      224(BX), Y10
-	VMOVUPS      Y14, 11808(AX)
+	VMOVUPS      Y14, 12384(AX)
 	VANDPS       constants<>+640(SB), Y10, Y14
 	VPMULLD      constants<>+672(SB), Y9, Y9
 	VPMULLD      constants<>+672(SB), Y14, Y14
 	VPSRAD       $0x08, Y7, Y7
-	VMOVUPS      Y7, 11840(AX)
+	VMOVUPS      Y7, 12416(AX)
 	VPSRAD       $0x08, Y10, Y7
-	VMOVUPS      Y7, 11872(AX)
+	VMOVUPS      Y7, 12448(AX)
 	VBROADCASTSS (CX), Y7
 	VMOVUPS      (BX), Y10
 	VSUBPS       Y5, Y10, Y5
 	VMOVUPS      32(BX), Y10
-	VSUBPS       11712(AX), Y10, Y10
-	VMOVUPS      Y14, 11904(AX)
+	VSUBPS       12288(AX), Y10, Y10
+	VMOVUPS      Y14, 12480(AX)
 	VMULPS       Y5, Y7, Y14
-	VMOVUPS      Y9, 11936(AX)
+	VMOVUPS      Y9, 12512(AX)
 	VMULPS       Y10, Y7, Y9
-	VMOVUPS      Y15, 11968(AX)
+	VMOVUPS      Y15, 12544(AX)
 	VMOVUPS      constants<>+480(SB), Y15
 	VMINPS       Y8, Y15, Y8
 	VMINPS       Y1, Y15, Y1
-	VMOVUPS      Y0, 12000(AX)
-	VMOVUPS      11552(AX), Y0
+	VMOVUPS      Y0, 12576(AX)
+	VMOVUPS      12128(AX), Y0
 	VMAXPS       Y8, Y0, Y8
-	VMOVUPS      Y3, 12032(AX)
-	VMOVUPS      11520(AX), Y3
+	VMOVUPS      Y3, 12608(AX)
+	VMOVUPS      12096(AX), Y3
 	VMAXPS       Y1, Y3, Y1
-	VMOVUPS      Y14, 12064(AX)
+	VMOVUPS      Y14, 12640(AX)
 	VMULPS       320(AX), Y14, Y14
-	VMOVUPS      Y9, 12096(AX)
+	VMOVUPS      Y9, 12672(AX)
 	VMULPS       352(AX), Y9, Y9
-	VADDPS       Y14, Y8, Y14
-	VADDPS       Y9, Y1, Y9
-	VMINPS       Y14, Y15, Y14
-	VMINPS       Y9, Y15, Y9
-	VMAXPS       Y14, Y0, Y0
-	VMAXPS       Y9, Y3, Y3
-	VBLENDVPS    Y12, 192(AX), Y0, Y9
-	VBLENDVPS    Y13, 224(AX), Y3, Y14
-	VMOVUPS      Y9, 192(AX)
-	VMOVUPS      Y14, 224(AX)
-	VMULPS       Y8, Y8, Y9
-	VMULPS       Y1, Y1, Y14
+	VMOVUPS      Y11, 12704(AX)
+	VADDPS       Y14, Y8, Y11
+	VMOVUPS      Y4, 12736(AX)
+	VADDPS       Y9, Y1, Y4
+	VMINPS       Y11, Y15, Y11
+	VMINPS       Y4, Y15, Y4
+	VMAXPS       Y11, Y0, Y0
+	VMAXPS       Y4, Y3, Y3
+	VBLENDVPS    Y12, 192(AX), Y0, Y4
+	VBLENDVPS    Y13, 224(AX), Y3, Y11
+	VMOVUPS      Y4, 192(AX)
+	VMOVUPS      Y11, 224(AX)
+	VMULPS       Y8, Y8, Y4
+	VMULPS       Y1, Y1, Y11
 	VMOVUPS      constants<>+32(SB), Y15
-	VSUBPS       Y9, Y15, Y9
-	VSUBPS       Y14, Y15, Y14
-	VSQRTPS      Y9, Y9
-	VSQRTPS      Y14, Y14
-	VMOVUPS      Y11, 12128(AX)
-	VMULPS       Y0, Y0, Y11
-	VMOVUPS      Y4, 12160(AX)
-	VMULPS       Y3, Y3, Y4
-	VSUBPS       Y11, Y15, Y11
 	VSUBPS       Y4, Y15, Y4
-	VSQRTPS      Y11, Y11
+	VSUBPS       Y11, Y15, Y11
 	VSQRTPS      Y4, Y4
-	VMULPS       Y11, Y9, Y13
-	VMULPS       Y4, Y14, Y12
-	VADDPS       Y11, Y9, Y11
-	VADDPS       Y4, Y14, Y4
-	VMOVUPS      Y11, 12192(AX)
-	VMULPS       Y13, Y11, Y11
-	VMOVUPS      Y4, 12224(AX)
-	VMULPS       Y12, Y4, Y4
+	VSQRTPS      Y11, Y11
+	VMULPS       Y0, Y0, Y13
+	VMULPS       Y3, Y3, Y12
+	VSUBPS       Y13, Y15, Y13
+	VSUBPS       Y12, Y15, Y12
+	VSQRTPS      Y13, Y13
+	VSQRTPS      Y12, Y12
+	VMOVUPS      Y6, 12768(AX)
+	VMULPS       Y13, Y4, Y6
+	VMOVUPS      Y2, 12800(AX)
+	VMULPS       Y12, Y11, Y2
+	VADDPS       Y13, Y4, Y13
+	VADDPS       Y12, Y11, Y12
+	VMOVUPS      Y7, 12832(AX)
+	VMULPS       Y6, Y13, Y7
+	VMOVUPS      Y11, 12864(AX)
+	VMULPS       Y2, Y12, Y11
+	VDIVPS       Y7, Y15, Y7
 	VDIVPS       Y11, Y15, Y11
-	VDIVPS       Y4, Y15, Y4
-	VMOVUPS      Y11, 12256(AX)
-	VMULPS       Y11, Y5, Y11
-	VMOVUPS      Y4, 12288(AX)
-	VMULPS       Y4, Y10, Y4
-	VMOVUPS      Y10, 12320(AX)
-	VMULPS       Y13, Y11, Y10
-	VMOVUPS      Y5, 12352(AX)
-	VMULPS       Y12, Y4, Y5
-	VMOVUPS      Y6, 12384(AX)
-	VMULPS       Y7, Y10, Y6
-	VMOVUPS      Y2, 12416(AX)
-	VMULPS       Y7, Y5, Y2
-	VMULPS       320(AX), Y6, Y6
-	VMULPS       352(AX), Y2, Y2
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y2, Y2, Y2
-	VMOVUPS      Y7, 12448(AX)
-	VMULPS       constants<>+704(SB), Y10, Y7
-	VMOVUPS      Y5, 12480(AX)
+	VMOVUPS      Y7, 12896(AX)
+	VMULPS       Y7, Y5, Y7
+	VMOVUPS      Y11, 12928(AX)
+	VMULPS       Y11, Y10, Y11
+	VMOVUPS      Y10, 12960(AX)
+	VMULPS       Y6, Y7, Y10
+	VMOVUPS      Y5, 12992(AX)
+	VMULPS       Y2, Y11, Y5
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y9, Y9, Y9
+	VMOVUPS      Y10, 13024(AX)
+	VMULPS       constants<>+704(SB), Y10, Y10
+	VMOVUPS      Y5, 13056(AX)
 	VMULPS       constants<>+704(SB), Y5, Y5
-	VMOVUPS      Y10, 12512(AX)
-	VMULPS       constants<>+736(SB), Y6, Y10
-	VMOVUPS      Y14, 12544(AX)
-	VMULPS       constants<>+736(SB), Y2, Y14
-	VADDPS       constants<>+128(SB), Y10, Y10
-	VADDPS       constants<>+128(SB), Y14, Y14
-	VDIVPS       Y10, Y6, Y6
-	VDIVPS       Y14, Y2, Y2
-	VSUBPS       Y6, Y15, Y6
-	VSUBPS       Y2, Y15, Y2
-	VMULPS       Y6, Y7, Y6
-	VMULPS       Y2, Y5, Y2
-	VADDPS       Y13, Y15, Y5
-	VADDPS       Y12, Y15, Y7
-	VMULPS       Y0, Y8, Y10
-	VMULPS       Y3, Y1, Y14
-	VADDPS       Y10, Y5, Y5
-	VADDPS       Y14, Y7, Y7
-	VMULPS       Y5, Y11, Y5
-	VMULPS       Y7, Y4, Y4
-	VMULPS       Y9, Y5, Y7
-	VMULPS       12544(AX), Y4, Y10
-	VMULPS       12512(AX), Y7, Y7
-	VMULPS       12480(AX), Y10, Y10
-	VMULPS       12448(AX), Y7, Y7
-	VMULPS       12448(AX), Y10, Y10
+	VMOVUPS      Y13, 13088(AX)
+	VMULPS       Y13, Y13, Y13
+	VMOVUPS      Y12, 13120(AX)
+	VMULPS       Y12, Y12, Y12
+	VMULPS       constants<>+128(SB), Y13, Y13
+	VMULPS       constants<>+128(SB), Y12, Y12
+	VMOVUPS      Y4, 13152(AX)
+	VMULPS       constants<>+736(SB), Y14, Y4
+	VMOVUPS      Y11, 13184(AX)
+	VMULPS       constants<>+736(SB), Y9, Y11
+	VADDPS       Y4, Y13, Y4
+	VADDPS       Y11, Y12, Y11
+	VDIVPS       Y4, Y14, Y4
+	VDIVPS       Y11, Y9, Y9
+	VSUBPS       Y4, Y15, Y4
+	VSUBPS       Y9, Y15, Y9
+	VMULPS       Y4, Y10, Y4
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y6, Y15, Y9
+	VADDPS       Y2, Y15, Y10
+	VMULPS       Y0, Y8, Y11
+	VMULPS       Y3, Y1, Y12
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VMULPS       Y9, Y7, Y7
+	VMULPS       13184(AX), Y10, Y9
+	VMULPS       13152(AX), Y7, Y10
+	VMULPS       12864(AX), Y9, Y11
+	VMULPS       13024(AX), Y10, Y10
+	VMULPS       13056(AX), Y11, Y11
+	VMULPS       12832(AX), Y10, Y10
+	VMULPS       12832(AX), Y11, Y11
 	VADDPS       Y0, Y8, Y8
 	VADDPS       Y3, Y1, Y1
-	VMULPS       12512(AX), Y8, Y8
-	VMULPS       12480(AX), Y1, Y1
-	VADDPS       12416(AX), Y8, Y8
-	VADDPS       12384(AX), Y1, Y1
-	VMOVUPS      11456(AX), Y11
-	VBLENDVPS    Y11, 320(BX), Y8, Y14
-	VMOVUPS      11488(AX), Y15
-	VMOVUPS      Y14, 12576(AX)
-	VBLENDVPS    Y15, 352(BX), Y1, Y14
-	VMOVUPS      Y14, 12608(AX)
-	VBLENDVPS    Y11, 64(AX), Y8, Y14
-	VMOVUPS      Y1, 12640(AX)
-	VBLENDVPS    Y15, 96(AX), Y1, Y1
-	VMOVUPS      Y14, 64(AX)
-	VMOVUPS      Y1, 96(AX)
-	VMULPS       256(AX), Y6, Y1
-	VMULPS       288(AX), Y2, Y14
-	VADDPS       128(AX), Y1, Y1
-	VADDPS       160(AX), Y14, Y14
-	VMOVUPS      Y8, 12672(AX)
-	VBLENDVPS    Y11, 384(BX), Y1, Y8
-	VMOVUPS      Y8, 12704(AX)
-	VBLENDVPS    Y15, 416(BX), Y14, Y8
-	VMOVUPS      Y8, 12736(AX)
-	VBLENDVPS    Y11, 128(AX), Y1, Y8
-	VMOVUPS      Y14, 12768(AX)
-	VBLENDVPS    Y15, 160(AX), Y14, Y14
-	VMOVUPS      Y8, 128(AX)
-	VMOVUPS      Y14, 160(AX)
-	VMOVUPS      320(AX), Y8
-	VMULPS       1088(AX), Y8, Y14
-	VMOVUPS      Y1, 12800(AX)
-	VMOVUPS      352(AX), Y1
-	VMOVUPS      Y3, 12832(AX)
-	VMULPS       1120(AX), Y1, Y3
-	VMULPS       Y6, Y14, Y14
-	VMULPS       Y2, Y3, Y3
-	VADDPS       Y14, Y8, Y14
-	VADDPS       Y3, Y1, Y3
-	VBLENDVPS    Y11, Y8, Y14, Y8
-	VBLENDVPS    Y15, Y1, Y3, Y1
-	VMOVUPS      Y8, 320(AX)
-	VMOVUPS      Y1, 352(AX)
-	VMOVUPS      12352(AX), Y1
+	VMULPS       13024(AX), Y8, Y8
+	VMULPS       13056(AX), Y1, Y1
+	VADDPS       12800(AX), Y8, Y8
+	VADDPS       12768(AX), Y1, Y1
+	VMOVUPS      12032(AX), Y12
+	VBLENDVPS    Y12, 320(BX), Y8, Y13
+	VMOVUPS      12064(AX), Y14
+	VBLENDVPS    Y14, 352(BX), Y1, Y15
+	VMOVUPS      Y15, 13216(AX)
+	VBLENDVPS    Y12, 64(AX), Y8, Y15
+	VMOVUPS      Y13, 13248(AX)
+	VBLENDVPS    Y14, 96(AX), Y1, Y13
+	VMOVUPS      Y15, 64(AX)
+	VMOVUPS      Y13, 96(AX)
+	VMULPS       256(AX), Y4, Y13
+	VMULPS       288(AX), Y5, Y15
+	VADDPS       128(AX), Y13, Y13
+	VADDPS       160(AX), Y15, Y15
+	VMOVUPS      Y1, 13280(AX)
+	VBLENDVPS    Y12, 384(BX), Y13, Y1
+	VMOVUPS      Y1, 13312(AX)
+	VBLENDVPS    Y14, 416(BX), Y15, Y1
+	VMOVUPS      Y1, 13344(AX)
+	VBLENDVPS    Y12, 128(AX), Y13, Y1
+	VMOVUPS      Y15, 13376(AX)
+	VBLENDVPS    Y14, 160(AX), Y15, Y15
+	VMOVUPS      Y1, 128(AX)
+	VMOVUPS      Y15, 160(AX)
+	VMOVUPS      320(AX), Y1
+	VMULPS       1088(AX), Y1, Y15
+	VMOVUPS      Y13, 13408(AX)
+	VMOVUPS      352(AX), Y13
+	VMOVUPS      Y8, 13440(AX)
+	VMULPS       1120(AX), Y13, Y8
+	VMULPS       Y4, Y15, Y15
+	VMULPS       Y5, Y8, Y8
+	VADDPS       Y15, Y1, Y15
+	VADDPS       Y8, Y13, Y8
+	VBLENDVPS    Y12, Y1, Y15, Y1
+	VBLENDVPS    Y14, Y13, Y8, Y8
+	VMOVUPS      Y1, 320(AX)
+	VMOVUPS      Y8, 352(AX)
+	VMOVUPS      12992(AX), Y1
 	VCMPPS       $0x11, constants<>+0(SB), Y1, Y1
-	VMOVUPS      12320(AX), Y3
-	VCMPPS       $0x11, constants<>+0(SB), Y3, Y3
-	VXORPS       constants<>+512(SB), Y6, Y8
-	VXORPS       constants<>+512(SB), Y2, Y14
-	VBLENDVPS    Y1, Y8, Y6, Y1
-	VBLENDVPS    Y3, Y14, Y2, Y3
-	VMULPS       12160(AX), Y5, Y8
-	VMULPS       12128(AX), Y4, Y14
-	VADDPS       448(AX), Y8, Y8
-	VADDPS       480(AX), Y14, Y14
-	VMOVUPS      Y0, 12864(AX)
-	VMULPS       12032(AX), Y7, Y0
-	VMOVUPS      Y9, 12896(AX)
-	VMULPS       12000(AX), Y10, Y9
-	VADDPS       Y0, Y8, Y0
-	VADDPS       Y9, Y14, Y8
-	VMULPS       12032(AX), Y5, Y9
-	VMULPS       12000(AX), Y4, Y14
-	VADDPS       11968(AX), Y9, Y9
-	VADDPS       11808(AX), Y14, Y14
-	VMOVUPS      Y12, 12928(AX)
-	VMULPS       704(AX), Y7, Y12
-	VMOVUPS      Y13, 12960(AX)
-	VMULPS       736(AX), Y10, Y13
-	VADDPS       Y12, Y9, Y9
-	VADDPS       Y13, Y14, Y12
-	VBLENDVPS    Y11, 576(AX), Y9, Y13
-	VBLENDVPS    Y15, 608(AX), Y12, Y14
+	VMOVUPS      12960(AX), Y8
+	VCMPPS       $0x11, constants<>+0(SB), Y8, Y8
+	VXORPS       constants<>+512(SB), Y4, Y13
+	VXORPS       constants<>+512(SB), Y5, Y15
+	VBLENDVPS    Y1, Y13, Y4, Y1
+	VBLENDVPS    Y8, Y15, Y5, Y8
+	VMULPS       12736(AX), Y7, Y13
+	VMULPS       12704(AX), Y9, Y15
+	VADDPS       448(AX), Y13, Y13
+	VADDPS       480(AX), Y15, Y15
+	VMOVUPS      Y3, 13472(AX)
+	VMULPS       12608(AX), Y10, Y3
+	VMOVUPS      Y0, 13504(AX)
+	VMULPS       12576(AX), Y11, Y0
+	VADDPS       Y3, Y13, Y3
+	VADDPS       Y0, Y15, Y0
+	VMULPS       12608(AX), Y7, Y13
+	VMULPS       12576(AX), Y9, Y15
+	VADDPS       12544(AX), Y13, Y13
+	VADDPS       12384(AX), Y15, Y15
+	VMOVUPS      Y2, 13536(AX)
+	VMULPS       704(AX), Y10, Y2
+	VMOVUPS      Y6, 13568(AX)
+	VMULPS       736(AX), Y11, Y6
+	VADDPS       Y2, Y13, Y2
+	VADDPS       Y6, Y15, Y6
+	VBLENDVPS    Y12, 576(AX), Y2, Y13
+	VBLENDVPS    Y14, 608(AX), Y6, Y15
 	VMOVUPS      Y13, 576(AX)
-	VMOVUPS      Y14, 608(AX)
-	VMOVUPS      12064(AX), Y13
-	VMULPS       704(AX), Y13, Y14
-	VMOVUPS      Y3, 12992(AX)
-	VMOVUPS      12096(AX), Y3
-	VMOVUPS      Y1, 13024(AX)
-	VMULPS       736(AX), Y3, Y1
-	VADDPS       12032(AX), Y14, Y14
-	VADDPS       12000(AX), Y1, Y1
-	VBLENDVPS    Y11, 640(AX), Y14, Y3
-	VBLENDVPS    Y15, 672(AX), Y1, Y13
-	VMOVUPS      Y3, 640(AX)
+	VMOVUPS      Y15, 608(AX)
+	VMOVUPS      12640(AX), Y13
+	VMULPS       704(AX), Y13, Y15
+	VMOVUPS      Y8, 13600(AX)
+	VMOVUPS      12672(AX), Y8
+	VMOVUPS      Y1, 13632(AX)
+	VMULPS       736(AX), Y8, Y1
+	VADDPS       12608(AX), Y15, Y15
+	VADDPS       12576(AX), Y1, Y1
+	VBLENDVPS    Y12, 640(AX), Y15, Y8
+	VBLENDVPS    Y14, 672(AX), Y1, Y13
+	VMOVUPS      Y8, 640(AX)
 	VMOVUPS      Y13, 672(AX)
-	VMULPS       896(AX), Y6, Y3
-	VMULPS       928(AX), Y2, Y13
-	VADDPS       832(AX), Y3, Y3
+	VMULPS       896(AX), Y4, Y8
+	VMULPS       928(AX), Y5, Y13
+	VADDPS       832(AX), Y8, Y8
 	VADDPS       864(AX), Y13, Y13
-	VMOVUPS      Y2, 13056(AX)
-	VBLENDVPS    Y11, 832(AX), Y3, Y2
-	VMOVUPS      Y6, 13088(AX)
-	VBLENDVPS    Y15, 864(AX), Y13, Y6
-	VMOVUPS      Y0, 13120(AX)
-	VADDPS       448(AX), Y0, Y0
-	VMOVUPS      Y8, 13152(AX)
-	VADDPS       480(AX), Y8, Y8
-	VMULPS       Y0, Y5, Y0
-	VMULPS       Y8, Y4, Y4
-	VADDPS       11968(AX), Y9, Y5
-	VADDPS       11808(AX), Y12, Y8
-	VMULPS       Y5, Y7, Y5
-	VMULPS       Y8, Y10, Y7
-	VADDPS       Y5, Y0, Y0
-	VADDPS       Y7, Y4, Y4
-	VADDPS       11776(AX), Y0, Y0
-	VADDPS       11744(AX), Y4, Y4
-	VBLENDVPS    Y11, 448(BX), Y0, Y5
-	VBLENDVPS    Y15, 480(BX), Y4, Y7
-	VBLENDVPS    Y11, 384(AX), Y0, Y8
-	VBLENDVPS    Y15, 416(AX), Y4, Y10
-	VMOVUPS      Y8, 384(AX)
-	VMOVUPS      Y10, 416(AX)
-	VADDPS       12032(AX), Y14, Y8
-	VADDPS       12000(AX), Y1, Y1
-	VMULPS       12064(AX), Y8, Y8
-	VMULPS       12096(AX), Y1, Y1
-	VMOVUPS      13024(AX), Y10
-	VMULPS       960(AX), Y10, Y14
-	VMOVUPS      Y7, 13184(AX)
-	VMOVUPS      12992(AX), Y7
-	VMOVUPS      Y5, 13216(AX)
-	VMULPS       992(AX), Y7, Y5
-	VMULPS       12960(AX), Y14, Y14
-	VMULPS       12928(AX), Y5, Y5
-	VADDPS       Y14, Y8, Y8
-	VADDPS       Y5, Y1, Y1
-	VADDPS       12160(AX), Y8, Y5
-	VADDPS       12128(AX), Y1, Y1
-	VBLENDVPS    Y11, 512(AX), Y5, Y5
-	VBLENDVPS    Y15, 544(AX), Y1, Y1
-	VMOVUPS      Y5, 512(AX)
+	VMOVUPS      Y5, 13664(AX)
+	VBLENDVPS    Y12, 832(AX), Y8, Y5
+	VMOVUPS      Y4, 13696(AX)
+	VBLENDVPS    Y14, 864(AX), Y13, Y4
+	VMOVUPS      Y3, 13728(AX)
+	VADDPS       448(AX), Y3, Y3
+	VMOVUPS      Y0, 13760(AX)
+	VADDPS       480(AX), Y0, Y0
+	VMULPS       Y3, Y7, Y3
+	VMULPS       Y0, Y9, Y0
+	VADDPS       12544(AX), Y2, Y7
+	VADDPS       12384(AX), Y6, Y9
+	VMULPS       Y7, Y10, Y7
+	VMULPS       Y9, Y11, Y9
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y9, Y0, Y0
+	VADDPS       12352(AX), Y3, Y3
+	VADDPS       12320(AX), Y0, Y0
+	VBLENDVPS    Y12, 448(BX), Y3, Y7
+	VBLENDVPS    Y14, 480(BX), Y0, Y9
+	VBLENDVPS    Y12, 384(AX), Y3, Y10
+	VBLENDVPS    Y14, 416(AX), Y0, Y11
+	VMOVUPS      Y10, 384(AX)
+	VMOVUPS      Y11, 416(AX)
+	VADDPS       12608(AX), Y15, Y10
+	VADDPS       12576(AX), Y1, Y1
+	VMULPS       12640(AX), Y10, Y10
+	VMULPS       12672(AX), Y1, Y1
+	VMOVUPS      13632(AX), Y11
+	VMULPS       960(AX), Y11, Y15
+	VMOVUPS      Y9, 13792(AX)
+	VMOVUPS      13600(AX), Y9
+	VMOVUPS      Y7, 13824(AX)
+	VMULPS       992(AX), Y9, Y7
+	VMULPS       13568(AX), Y15, Y15
+	VMULPS       13536(AX), Y7, Y7
+	VADDPS       Y15, Y10, Y10
+	VADDPS       Y7, Y1, Y1
+	VADDPS       12736(AX), Y10, Y7
+	VADDPS       12704(AX), Y1, Y1
+	VBLENDVPS    Y12, 512(AX), Y7, Y7
+	VBLENDVPS    Y14, 544(AX), Y1, Y1
+	VMOVUPS      Y7, 512(AX)
 	VMOVUPS      Y1, 544(AX)
-	VADDPS       832(AX), Y3, Y1
-	VADDPS       864(AX), Y13, Y3
-	VMOVUPS      Y2, 832(AX)
-	VMOVUPS      Y6, 864(AX)
-	VMULPS       13088(AX), Y1, Y1
-	VMULPS       13056(AX), Y3, Y2
+	VADDPS       832(AX), Y8, Y1
+	VADDPS       864(AX), Y13, Y7
+	VMOVUPS      Y5, 832(AX)
+	VMOVUPS      Y4, 864(AX)
+	VMULPS       13696(AX), Y1, Y1
+	VMULPS       13664(AX), Y7, Y4
 	VADDPS       768(AX), Y1, Y1
-	VADDPS       800(AX), Y2, Y2
-	VBLENDVPS    Y11, 512(BX), Y1, Y3
-	VBLENDVPS    Y15, 544(BX), Y2, Y5
-	VBLENDVPS    Y11, 768(AX), Y1, Y6
-	VBLENDVPS    Y15, 800(AX), Y2, Y8
-	VMOVUPS      Y6, 768(AX)
-	VMOVUPS      Y8, 800(AX)
-	VMULPS       12064(AX), Y9, Y6
-	VMULPS       12096(AX), Y12, Y8
-	VADDPS       13120(AX), Y6, Y6
-	VADDPS       13152(AX), Y8, Y8
-	VBLENDVPS    Y11, 448(AX), Y6, Y6
-	VBLENDVPS    Y15, 480(AX), Y8, Y8
-	VMOVUPS      Y6, 448(AX)
-	VMOVUPS      Y8, 480(AX)
-	VMULPS       1152(AX), Y10, Y6
-	VMULPS       1184(AX), Y7, Y8
-	VADDPS       704(AX), Y6, Y6
-	VADDPS       736(AX), Y8, Y8
-	VBLENDVPS    Y11, 704(AX), Y6, Y6
-	VBLENDVPS    Y15, 736(AX), Y8, Y8
-	VMOVUPS      Y6, 704(AX)
-	VMOVUPS      Y8, 736(AX)
-	VMULPS       1024(AX), Y10, Y6
-	VMULPS       1056(AX), Y7, Y7
-	VADDPS       896(AX), Y6, Y6
-	VADDPS       928(AX), Y7, Y7
-	VBLENDVPS    Y11, 896(AX), Y6, Y6
-	VBLENDVPS    Y15, 928(AX), Y7, Y7
-	VMOVUPS      Y6, 896(AX)
-	VMOVUPS      Y7, 928(AX)
-	VMOVUPS      12256(AX), Y6
-	VMULPS       12192(AX), Y6, Y6
-	VMOVUPS      12288(AX), Y7
-	VMULPS       12224(AX), Y7, Y7
-	VMULPS       12896(AX), Y6, Y6
-	VMULPS       12544(AX), Y7, Y7
-	VMOVUPS      11936(AX), Y8
+	VADDPS       800(AX), Y4, Y4
+	VBLENDVPS    Y12, 512(BX), Y1, Y5
+	VBLENDVPS    Y14, 544(BX), Y4, Y7
+	VBLENDVPS    Y12, 768(AX), Y1, Y8
+	VBLENDVPS    Y14, 800(AX), Y4, Y10
+	VMOVUPS      Y8, 768(AX)
+	VMOVUPS      Y10, 800(AX)
+	VMULPS       12640(AX), Y2, Y2
+	VMULPS       12672(AX), Y6, Y6
+	VADDPS       13728(AX), Y2, Y2
+	VADDPS       13760(AX), Y6, Y6
+	VBLENDVPS    Y12, 448(AX), Y2, Y2
+	VBLENDVPS    Y14, 480(AX), Y6, Y6
+	VMOVUPS      Y2, 448(AX)
+	VMOVUPS      Y6, 480(AX)
+	VMULPS       1152(AX), Y11, Y2
+	VMULPS       1184(AX), Y9, Y6
+	VADDPS       704(AX), Y2, Y2
+	VADDPS       736(AX), Y6, Y6
+	VBLENDVPS    Y12, 704(AX), Y2, Y2
+	VBLENDVPS    Y14, 736(AX), Y6, Y6
+	VMOVUPS      Y2, 704(AX)
+	VMOVUPS      Y6, 736(AX)
+	VMULPS       1024(AX), Y11, Y2
+	VMULPS       1056(AX), Y9, Y6
+	VADDPS       896(AX), Y2, Y2
+	VADDPS       928(AX), Y6, Y6
+	VBLENDVPS    Y12, 896(AX), Y2, Y2
+	VBLENDVPS    Y14, 928(AX), Y6, Y6
+	VMOVUPS      Y2, 896(AX)
+	VMOVUPS      Y6, 928(AX)
+	VMOVUPS      12896(AX), Y2
+	VMULPS       13088(AX), Y2, Y2
+	VMOVUPS      12928(AX), Y6
+	VMULPS       13120(AX), Y6, Y6
+	VMULPS       13152(AX), Y2, Y2
+	VMULPS       12864(AX), Y6, Y6
+	VMOVUPS      12512(AX), Y8
 	VPCMPEQD     Y9, Y9, Y9
 	VPXOR        Y10, Y10, Y10
 	VGATHERDPS   Y9, 16(CX)(Y8*4), Y10
-	VMOVUPS      11904(AX), Y9
-	VPCMPEQD     Y12, Y12, Y12
+	VMOVUPS      12480(AX), Y9
+	VPCMPEQD     Y11, Y11, Y11
 	VPXOR        Y13, Y13, Y13
-	VGATHERDPS   Y12, 16(CX)(Y9*4), Y13
-	VMULPS       Y6, Y10, Y6
-	VMULPS       Y7, Y13, Y7
-	VMOVUPS      Y6, 6400(AX)
-	VMOVUPS      Y7, 6432(AX)
+	VGATHERDPS   Y11, 16(CX)(Y9*4), Y13
+	VMULPS       Y2, Y10, Y2
+	VMULPS       Y6, Y13, Y6
+	VMOVUPS      Y2, 6464(AX)
+	VMOVUPS      Y6, 6496(AX)
 	VMOVUPS      192(BX), Y10
-	VPSRAD       $0x10, Y10, Y12
+	VPSRAD       $0x10, Y10, Y11
 	VMOVUPS      224(BX), Y13
-	VPSRAD       $0x10, Y13, Y14
-	VANDPS       constants<>+640(SB), Y12, Y12
-	VANDPS       constants<>+640(SB), Y14, Y14
-	VCVTDQ2PS    Y12, Y12
-	VCVTDQ2PS    Y14, Y14
-	VPCMPEQD     Y15, Y15, Y15
-	VPXOR        Y11, Y11, Y11
-	VGATHERDPS   Y15, 12(CX)(Y8*4), Y11
-	VMOVUPS      Y5, 13248(AX)
-	VPCMPEQD     Y15, Y15, Y15
-	VPXOR        Y5, Y5, Y5
-	VGATHERDPS   Y15, 12(CX)(Y9*4), Y5
-	VMULPS       Y11, Y12, Y11
-	VMULPS       Y5, Y14, Y5
+	VPSRAD       $0x10, Y13, Y15
+	VANDPS       constants<>+640(SB), Y11, Y11
+	VANDPS       constants<>+640(SB), Y15, Y15
+	VCVTDQ2PS    Y11, Y11
+	VCVTDQ2PS    Y15, Y15
+	VPCMPEQD     Y14, Y14, Y14
+	VPXOR        Y12, Y12, Y12
+	VGATHERDPS   Y14, 12(CX)(Y8*4), Y12
+	VMOVUPS      Y7, 13856(AX)
+	VPCMPEQD     Y14, Y14, Y14
+	VPXOR        Y7, Y7, Y7
+	VGATHERDPS   Y14, 12(CX)(Y9*4), Y7
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y7, Y15, Y7
 	VMULPS       constants<>+768(SB), Y11, Y11
-	VMULPS       constants<>+768(SB), Y5, Y5
+	VMULPS       constants<>+768(SB), Y7, Y7
 	VPSRAD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y13, Y12
 	VANDPS       constants<>+640(SB), Y10, Y10
@@ -784,230 +797,236 @@ again1:
 	VMULPS       constants<>+768(SB), Y10, Y10
 	VMULPS       constants<>+768(SB), Y12, Y12
 	VMULPS       Y11, Y11, Y11
-	VMULPS       Y5, Y5, Y5
+	VMULPS       Y7, Y7, Y7
 	VPCMPEQD     Y13, Y13, Y13
 	VPXOR        Y14, Y14, Y14
 	VGATHERDPS   Y13, 28(CX)(Y8*4), Y14
 	VPCMPEQD     Y8, Y8, Y8
 	VPXOR        Y13, Y13, Y13
 	VGATHERDPS   Y8, 28(CX)(Y9*4), Y13
-	VMULPS       12864(AX), Y6, Y8
-	VMULPS       12832(AX), Y7, Y9
+	VMULPS       13504(AX), Y2, Y8
+	VMULPS       13472(AX), Y6, Y9
 	VMULPS       Y8, Y8, Y8
 	VMULPS       Y9, Y9, Y9
 	VMULPS       constants<>+800(SB), Y8, Y15
-	VMOVUPS      Y3, 13280(AX)
-	VMULPS       constants<>+800(SB), Y9, Y3
+	VMOVUPS      Y5, 13888(AX)
+	VMULPS       constants<>+800(SB), Y9, Y5
 	VADDPS       Y15, Y14, Y14
-	VADDPS       Y3, Y13, Y3
-	VMULPS       constants<>+832(SB), Y8, Y13
-	VMULPS       constants<>+832(SB), Y9, Y15
-	VADDPS       constants<>+864(SB), Y13, Y13
+	VADDPS       Y5, Y13, Y5
+	VSUBPS       Y14, Y11, Y13
+	VSUBPS       Y5, Y7, Y5
+	VMOVUPS      constants<>+0(SB), Y14
+	VMAXPS       Y13, Y14, Y13
+	VMAXPS       Y5, Y14, Y5
+	VMOVUPS      Y13, 6720(AX)
+	VMOVUPS      Y5, 6752(AX)
+	VMULPS       constants<>+832(SB), Y8, Y15
+	VMOVUPS      Y4, 13920(AX)
+	VMULPS       constants<>+832(SB), Y9, Y4
 	VADDPS       constants<>+864(SB), Y15, Y15
-	VMOVUPS      Y2, 13312(AX)
-	VMOVUPS      constants<>+896(SB), Y2
-	VMINPS       Y13, Y2, Y13
-	VMINPS       Y15, Y2, Y15
-	VMULPS       Y13, Y8, Y8
-	VMULPS       Y15, Y9, Y9
-	VMULPS       constants<>+928(SB), Y11, Y13
-	VMULPS       constants<>+928(SB), Y5, Y15
-	VADDPS       constants<>+960(SB), Y13, Y13
-	VADDPS       constants<>+960(SB), Y15, Y15
-	VADDPS       Y8, Y13, Y8
-	VADDPS       Y9, Y15, Y9
-	VSUBPS       Y14, Y11, Y11
-	VSUBPS       Y3, Y5, Y3
-	VMOVUPS      constants<>+0(SB), Y5
-	VMAXPS       Y11, Y5, Y11
-	VMAXPS       Y3, Y5, Y3
-	VMULPS       constants<>+992(SB), Y11, Y11
-	VMULPS       constants<>+992(SB), Y3, Y3
-	VADDPS       Y11, Y8, Y8
-	VADDPS       Y3, Y9, Y3
-	VMULPS       Y10, Y10, Y9
-	VMULPS       Y12, Y12, Y10
-	VMULPS       256(AX), Y6, Y6
-	VMULPS       288(AX), Y7, Y7
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VMULPS       constants<>+800(SB), Y6, Y11
-	VMULPS       constants<>+800(SB), Y7, Y12
-	VADDPS       constants<>+1024(SB), Y11, Y11
-	VADDPS       constants<>+1024(SB), Y12, Y12
-	VMULPS       constants<>+832(SB), Y6, Y13
-	VMULPS       constants<>+832(SB), Y7, Y14
-	VADDPS       constants<>+864(SB), Y13, Y13
-	VADDPS       constants<>+864(SB), Y14, Y14
-	VMINPS       Y13, Y2, Y13
-	VMINPS       Y14, Y2, Y2
-	VMULPS       Y13, Y6, Y6
-	VMULPS       Y2, Y7, Y2
-	VMULPS       constants<>+928(SB), Y9, Y7
-	VMULPS       constants<>+928(SB), Y10, Y13
+	VADDPS       constants<>+864(SB), Y4, Y4
+	VMOVUPS      Y1, 13952(AX)
+	VMOVUPS      constants<>+896(SB), Y1
+	VMINPS       Y15, Y1, Y15
+	VMINPS       Y4, Y1, Y4
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y4, Y9, Y4
+	VMULPS       constants<>+928(SB), Y11, Y9
+	VMULPS       constants<>+928(SB), Y7, Y7
+	VADDPS       constants<>+960(SB), Y9, Y9
 	VADDPS       constants<>+960(SB), Y7, Y7
-	VADDPS       constants<>+960(SB), Y13, Y13
-	VADDPS       Y6, Y7, Y6
-	VADDPS       Y2, Y13, Y2
-	VSUBPS       Y11, Y9, Y7
-	VSUBPS       Y12, Y10, Y9
-	VMAXPS       Y7, Y5, Y7
-	VMAXPS       Y9, Y5, Y9
-	VMULPS       constants<>+992(SB), Y7, Y7
-	VMULPS       constants<>+992(SB), Y9, Y9
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y9, Y2, Y2
-	VMOVUPS      11840(AX), Y7
-	VANDPS       constants<>+1056(SB), Y7, Y9
-	VMOVUPS      11872(AX), Y10
-	VANDPS       constants<>+1056(SB), Y10, Y11
-	VPCMPEQD     Y5, Y9, Y9
-	VPCMPEQD     Y5, Y11, Y11
-	VADDPS       constants<>+864(SB), Y8, Y12
-	VADDPS       constants<>+864(SB), Y3, Y13
-	VADDPS       constants<>+1088(SB), Y6, Y14
-	VADDPS       constants<>+1088(SB), Y2, Y15
-	VBLENDVPS    Y9, Y8, Y12, Y8
-	VBLENDVPS    Y11, Y3, Y13, Y3
-	VBLENDVPS    Y9, Y6, Y14, Y6
-	VBLENDVPS    Y11, Y2, Y15, Y2
-	VANDPS       constants<>+1120(SB), Y7, Y9
-	VANDPS       constants<>+1120(SB), Y10, Y11
-	VPCMPEQD     Y5, Y9, Y9
-	VPCMPEQD     Y5, Y11, Y11
-	VADDPS       constants<>+1152(SB), Y8, Y12
-	VADDPS       constants<>+1152(SB), Y3, Y13
-	VBLENDVPS    Y9, Y8, Y12, Y8
-	VBLENDVPS    Y11, Y3, Y13, Y3
-	VANDPS       constants<>+1184(SB), Y7, Y7
-	VANDPS       constants<>+1184(SB), Y10, Y9
-	VPCMPEQD     Y5, Y7, Y7
-	VPCMPEQD     Y5, Y9, Y5
-	VADDPS       constants<>+928(SB), Y8, Y9
-	VADDPS       constants<>+928(SB), Y3, Y10
-	VBLENDVPS    Y7, Y8, Y9, Y8
-	VBLENDVPS    Y5, Y3, Y10, Y3
-	VMOVUPS      Y8, 6592(AX)
-	VMOVUPS      Y3, 6624(AX)
-	VADDPS       constants<>+928(SB), Y6, Y9
-	VADDPS       constants<>+928(SB), Y2, Y10
-	VBLENDVPS    Y7, Y6, Y9, Y6
-	VBLENDVPS    Y5, Y2, Y10, Y2
-	VMOVUPS      Y6, 7296(AX)
-	VMOVUPS      Y2, 7328(AX)
-	VADDPS       448(BX), Y0, Y5
-	VADDPS       480(BX), Y4, Y7
-	VDIVPS       Y5, Y0, Y0
-	VDIVPS       Y7, Y4, Y4
+	VADDPS       Y8, Y9, Y8
+	VADDPS       Y4, Y7, Y4
+	VMULPS       constants<>+992(SB), Y13, Y7
+	VMULPS       constants<>+992(SB), Y5, Y5
+	VADDPS       Y7, Y8, Y7
+	VADDPS       Y5, Y4, Y4
+	VMULPS       Y10, Y10, Y5
+	VMULPS       Y12, Y12, Y8
+	VMULPS       256(AX), Y2, Y2
+	VMULPS       288(AX), Y6, Y6
+	VMULPS       Y2, Y2, Y2
+	VMULPS       Y6, Y6, Y6
+	VMULPS       constants<>+800(SB), Y2, Y9
+	VMULPS       constants<>+800(SB), Y6, Y10
+	VADDPS       constants<>+1024(SB), Y9, Y9
+	VADDPS       constants<>+1024(SB), Y10, Y10
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y8, Y10
+	VMAXPS       Y9, Y14, Y9
+	VMAXPS       Y10, Y14, Y10
+	VMOVUPS      Y9, 7552(AX)
+	VMOVUPS      Y10, 7584(AX)
+	VMULPS       constants<>+832(SB), Y2, Y11
+	VMULPS       constants<>+832(SB), Y6, Y12
+	VADDPS       constants<>+864(SB), Y11, Y11
+	VADDPS       constants<>+864(SB), Y12, Y12
+	VMINPS       Y11, Y1, Y11
+	VMINPS       Y12, Y1, Y1
+	VMULPS       Y11, Y2, Y2
+	VMULPS       Y1, Y6, Y1
+	VMULPS       constants<>+928(SB), Y5, Y5
+	VMULPS       constants<>+928(SB), Y8, Y6
+	VADDPS       constants<>+960(SB), Y5, Y5
+	VADDPS       constants<>+960(SB), Y6, Y6
+	VADDPS       Y2, Y5, Y2
+	VADDPS       Y1, Y6, Y1
+	VMULPS       constants<>+992(SB), Y9, Y5
+	VMULPS       constants<>+992(SB), Y10, Y6
+	VADDPS       Y5, Y2, Y2
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      12416(AX), Y5
+	VANDPS       constants<>+1056(SB), Y5, Y6
+	VMOVUPS      12448(AX), Y8
+	VANDPS       constants<>+1056(SB), Y8, Y9
+	VPCMPEQD     Y14, Y6, Y6
+	VPCMPEQD     Y14, Y9, Y9
+	VADDPS       constants<>+864(SB), Y7, Y10
+	VADDPS       constants<>+864(SB), Y4, Y11
+	VADDPS       constants<>+1088(SB), Y2, Y12
+	VADDPS       constants<>+1088(SB), Y1, Y13
+	VBLENDVPS    Y6, Y7, Y10, Y7
+	VBLENDVPS    Y9, Y4, Y11, Y4
+	VBLENDVPS    Y6, Y2, Y12, Y2
+	VBLENDVPS    Y9, Y1, Y13, Y1
+	VANDPS       constants<>+1120(SB), Y5, Y6
+	VANDPS       constants<>+1120(SB), Y8, Y9
+	VPCMPEQD     Y14, Y6, Y6
+	VPCMPEQD     Y14, Y9, Y9
+	VADDPS       constants<>+1152(SB), Y7, Y10
+	VADDPS       constants<>+1152(SB), Y4, Y11
+	VBLENDVPS    Y6, Y7, Y10, Y6
+	VBLENDVPS    Y9, Y4, Y11, Y4
+	VANDPS       constants<>+1184(SB), Y5, Y5
+	VANDPS       constants<>+1184(SB), Y8, Y7
+	VPCMPEQD     Y14, Y5, Y5
+	VPCMPEQD     Y14, Y7, Y7
+	VADDPS       constants<>+928(SB), Y6, Y8
+	VADDPS       constants<>+928(SB), Y4, Y9
+	VBLENDVPS    Y5, Y6, Y8, Y6
+	VBLENDVPS    Y7, Y4, Y9, Y4
+	VMOVUPS      Y6, 6656(AX)
+	VMOVUPS      Y4, 6688(AX)
+	VADDPS       constants<>+928(SB), Y2, Y8
+	VADDPS       constants<>+928(SB), Y1, Y9
+	VBLENDVPS    Y5, Y2, Y8, Y2
+	VBLENDVPS    Y7, Y1, Y9, Y1
+	VMOVUPS      Y2, 7488(AX)
+	VMOVUPS      Y1, 7520(AX)
+	VADDPS       448(BX), Y3, Y5
+	VADDPS       480(BX), Y0, Y7
+	VDIVPS       Y5, Y3, Y3
+	VDIVPS       Y7, Y0, Y0
 	VMOVUPS      64(BX), Y5
-	VSUBPS       12672(AX), Y5, Y5
+	VSUBPS       13440(AX), Y5, Y5
 	VMOVUPS      96(BX), Y7
-	VSUBPS       12640(AX), Y7, Y7
-	VMOVUPS      320(BX), Y9
-	VSUBPS       12672(AX), Y9, Y9
-	VMOVUPS      352(BX), Y10
-	VSUBPS       12640(AX), Y10, Y10
-	VMOVUPS      12576(AX), Y11
-	VMOVUPS      Y11, 320(BX)
-	VMOVUPS      12608(AX), Y11
-	VMOVUPS      Y11, 352(BX)
+	VSUBPS       13280(AX), Y7, Y7
+	VMOVUPS      320(BX), Y8
+	VSUBPS       13440(AX), Y8, Y8
+	VMOVUPS      352(BX), Y9
+	VSUBPS       13280(AX), Y9, Y9
+	VMOVUPS      13248(AX), Y10
+	VMOVUPS      Y10, 320(BX)
+	VMOVUPS      13216(AX), Y10
+	VMOVUPS      Y10, 352(BX)
+	VMULPS       Y8, Y3, Y8
 	VMULPS       Y9, Y0, Y9
-	VMULPS       Y10, Y4, Y10
-	VSUBPS       Y9, Y5, Y5
-	VSUBPS       Y10, Y7, Y7
-	VMULPS       Y5, Y5, Y5
-	VMULPS       Y7, Y7, Y7
-	VMULPS       448(BX), Y0, Y0
-	VMULPS       480(BX), Y4, Y4
-	VMOVUPS      13216(AX), Y9
-	VMOVUPS      Y9, 448(BX)
-	VMOVUPS      13184(AX), Y9
-	VMOVUPS      Y9, 480(BX)
-	VADDPS       Y0, Y8, Y0
-	VADDPS       Y4, Y3, Y3
-	VDIVPS       Y0, Y5, Y0
-	VDIVPS       Y3, Y7, Y3
-	VMOVUPS      Y0, 8000(AX)
-	VMOVUPS      Y3, 8032(AX)
-	VADDPS       512(BX), Y1, Y4
-	VMOVUPS      13312(AX), Y5
-	VADDPS       544(BX), Y5, Y7
-	VDIVPS       Y4, Y1, Y1
-	VDIVPS       Y7, Y5, Y4
-	VMOVUPS      128(BX), Y5
-	VSUBPS       12800(AX), Y5, Y5
-	VMOVUPS      160(BX), Y7
-	VSUBPS       12768(AX), Y7, Y7
-	VMOVUPS      384(BX), Y8
-	VSUBPS       12800(AX), Y8, Y8
-	VMOVUPS      416(BX), Y9
-	VSUBPS       12768(AX), Y9, Y9
-	VMOVUPS      12704(AX), Y10
-	VMOVUPS      Y10, 384(BX)
-	VMOVUPS      12736(AX), Y10
-	VMOVUPS      Y10, 416(BX)
-	VMULPS       Y8, Y1, Y8
-	VMULPS       Y9, Y4, Y9
 	VSUBPS       Y8, Y5, Y5
 	VSUBPS       Y9, Y7, Y7
 	VMULPS       Y5, Y5, Y5
 	VMULPS       Y7, Y7, Y7
-	VMULPS       512(BX), Y1, Y1
-	VMULPS       544(BX), Y4, Y4
-	VMOVUPS      13280(AX), Y8
+	VMULPS       448(BX), Y3, Y3
+	VMULPS       480(BX), Y0, Y0
+	VMOVUPS      13824(AX), Y8
+	VMOVUPS      Y8, 448(BX)
+	VMOVUPS      13792(AX), Y8
+	VMOVUPS      Y8, 480(BX)
+	VADDPS       Y3, Y6, Y3
+	VADDPS       Y0, Y4, Y0
+	VDIVPS       Y3, Y5, Y3
+	VDIVPS       Y0, Y7, Y0
+	VMOVUPS      Y3, 8320(AX)
+	VMOVUPS      Y0, 8352(AX)
+	VMOVUPS      13952(AX), Y4
+	VADDPS       512(BX), Y4, Y5
+	VMOVUPS      13920(AX), Y6
+	VADDPS       544(BX), Y6, Y7
+	VDIVPS       Y5, Y4, Y4
+	VDIVPS       Y7, Y6, Y5
+	VMOVUPS      128(BX), Y6
+	VSUBPS       13408(AX), Y6, Y6
+	VMOVUPS      160(BX), Y7
+	VSUBPS       13376(AX), Y7, Y7
+	VMOVUPS      384(BX), Y8
+	VSUBPS       13408(AX), Y8, Y8
+	VMOVUPS      416(BX), Y9
+	VSUBPS       13376(AX), Y9, Y9
+	VMOVUPS      13312(AX), Y10
+	VMOVUPS      Y10, 384(BX)
+	VMOVUPS      13344(AX), Y10
+	VMOVUPS      Y10, 416(BX)
+	VMULPS       Y8, Y4, Y8
+	VMULPS       Y9, Y5, Y9
+	VSUBPS       Y8, Y6, Y6
+	VSUBPS       Y9, Y7, Y7
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       512(BX), Y4, Y4
+	VMULPS       544(BX), Y5, Y5
+	VMOVUPS      13888(AX), Y8
 	VMOVUPS      Y8, 512(BX)
-	VMOVUPS      13248(AX), Y8
+	VMOVUPS      13856(AX), Y8
 	VMOVUPS      Y8, 544(BX)
-	VADDPS       Y1, Y6, Y1
 	VADDPS       Y4, Y2, Y2
-	VDIVPS       Y1, Y5, Y1
-	VDIVPS       Y2, Y7, Y2
-	VMOVUPS      Y1, 8576(AX)
-	VMOVUPS      Y2, 8608(AX)
+	VADDPS       Y5, Y1, Y1
+	VDIVPS       Y2, Y6, Y2
+	VDIVPS       Y1, Y7, Y1
+	VMOVUPS      Y2, 8896(AX)
+	VMOVUPS      Y1, 8928(AX)
+	VADDPS       Y2, Y3, Y2
 	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y3, Y1
+	VCMPPS       $0x11, constants<>+1216(SB), Y2, Y1
 	VCMPPS       $0x11, constants<>+1216(SB), Y0, Y0
-	VCMPPS       $0x11, constants<>+1216(SB), Y1, Y1
-	VMOVUPS      11456(AX), Y2
+	VMOVUPS      12032(AX), Y2
 	VANDPS       576(BX), Y2, Y3
-	VMOVUPS      11488(AX), Y4
+	VMOVUPS      12064(AX), Y4
 	VANDPS       608(BX), Y4, Y5
 	VMOVUPS      Y3, 576(BX)
 	VMOVUPS      Y5, 608(BX)
-	VANDNPS      Y0, Y2, Y0
-	VANDNPS      Y1, Y4, Y1
-	VORPS        Y1, Y0, Y2
+	VANDNPS      Y1, Y2, Y1
+	VANDNPS      Y0, Y4, Y0
+	VORPS        Y0, Y1, Y2
 	VTESTPS      Y2, Y2
-	VMOVUPS      Y0, 13344(AX)
-	VMOVUPS      Y1, 13376(AX)
+	VMOVUPS      Y0, 13984(AX)
+	VMOVUPS      Y1, 14016(AX)
 	JZ           done3
 	VMOVUPS      constants<>+1248(SB), Y0
-	VMAXPS       8000(AX), Y0, Y1
-	VMAXPS       8032(AX), Y0, Y2
-	VMULPS       6592(AX), Y1, Y1
-	VMULPS       6624(AX), Y2, Y2
+	VMAXPS       8320(AX), Y0, Y1
+	VMAXPS       8352(AX), Y0, Y2
+	VMULPS       6656(AX), Y1, Y1
+	VMULPS       6688(AX), Y2, Y2
 	VMULPS       constants<>+1280(SB), Y1, Y1
 	VMULPS       constants<>+1280(SB), Y2, Y2
-	VMOVUPS      13344(AX), Y3
-	VMOVUPS      6592(AX), Y4
+	VMOVUPS      14016(AX), Y3
+	VMOVUPS      6656(AX), Y4
 	VBLENDVPS    Y3, Y1, Y4, Y4
-	VMOVUPS      13376(AX), Y5
-	VMOVUPS      6624(AX), Y6
+	VMOVUPS      13984(AX), Y5
+	VMOVUPS      6688(AX), Y6
 	VBLENDVPS    Y5, Y2, Y6, Y6
-	VMOVUPS      Y4, 6592(AX)
-	VMOVUPS      Y6, 6624(AX)
-	VMAXPS       8576(AX), Y0, Y4
-	VMAXPS       8608(AX), Y0, Y0
-	VMULPS       7296(AX), Y4, Y4
-	VMULPS       7328(AX), Y0, Y0
+	VMOVUPS      Y4, 6656(AX)
+	VMOVUPS      Y6, 6688(AX)
+	VMAXPS       8896(AX), Y0, Y4
+	VMAXPS       8928(AX), Y0, Y0
+	VMULPS       7488(AX), Y4, Y4
+	VMULPS       7520(AX), Y0, Y0
 	VMULPS       constants<>+1280(SB), Y4, Y4
 	VMULPS       constants<>+1280(SB), Y0, Y0
-	VMOVUPS      7296(AX), Y6
+	VMOVUPS      7488(AX), Y6
 	VBLENDVPS    Y3, Y4, Y6, Y6
-	VMOVUPS      7328(AX), Y7
+	VMOVUPS      7520(AX), Y7
 	VBLENDVPS    Y5, Y0, Y7, Y7
-	VMOVUPS      Y6, 7296(AX)
-	VMOVUPS      Y7, 7328(AX)
+	VMOVUPS      Y6, 7488(AX)
+	VMOVUPS      Y7, 7520(AX)
 	VMOVUPS      64(BX), Y6
 	VSUBPS       64(AX), Y6, Y6
 	VMOVUPS      96(BX), Y7
@@ -1038,22 +1057,51 @@ again1:
 	VDIVPS       Y15, Y11, Y11
 	VADDPS       1088(DX), Y10, Y10
 	VADDPS       1120(DX), Y11, Y11
-	VMOVUPS      Y0, 13408(AX)
+	VMOVUPS      Y0, 14048(AX)
 	VMOVUPS      1088(DX), Y0
 	VBLENDVPS    Y3, Y10, Y0, Y0
 	VMOVUPS      1120(DX), Y10
 	VBLENDVPS    Y5, Y11, Y10, Y10
 	VMOVUPS      Y0, 1088(DX)
 	VMOVUPS      Y10, 1120(DX)
-	VMOVUPS      1152(DX), Y0
-	VPADDD       constants<>+384(SB), Y0, Y10
-	VMOVUPS      1184(DX), Y11
-	VMOVUPS      Y4, 13440(AX)
-	VPADDD       constants<>+384(SB), Y11, Y4
-	VBLENDVPS    Y3, Y10, Y0, Y0
-	VBLENDVPS    Y5, Y4, Y11, Y4
-	VMOVUPS      Y0, 1152(DX)
-	VMOVUPS      Y4, 1184(DX)
+	VMOVUPS      constants<>+1312(SB), Y0
+	VMINPS       6720(AX), Y0, Y10
+	VMINPS       6752(AX), Y0, Y11
+	VSUBPS       1152(DX), Y10, Y10
+	VSUBPS       1184(DX), Y11, Y11
+	VMULPS       constants<>+1344(SB), Y10, Y10
+	VMULPS       constants<>+1344(SB), Y11, Y11
+	VADDPS       1152(DX), Y10, Y10
+	VADDPS       1184(DX), Y11, Y11
+	VMOVUPS      Y4, 14080(AX)
+	VMOVUPS      1152(DX), Y4
+	VBLENDVPS    Y3, Y10, Y4, Y4
+	VMOVUPS      1184(DX), Y10
+	VBLENDVPS    Y5, Y11, Y10, Y10
+	VMOVUPS      Y4, 1152(DX)
+	VMOVUPS      Y10, 1184(DX)
+	VMINPS       7552(AX), Y0, Y4
+	VMINPS       7584(AX), Y0, Y0
+	VSUBPS       1216(DX), Y4, Y4
+	VSUBPS       1248(DX), Y0, Y0
+	VMULPS       constants<>+1344(SB), Y4, Y4
+	VMULPS       constants<>+1344(SB), Y0, Y0
+	VADDPS       1216(DX), Y4, Y4
+	VADDPS       1248(DX), Y0, Y0
+	VMOVUPS      1216(DX), Y10
+	VBLENDVPS    Y3, Y4, Y10, Y4
+	VMOVUPS      1248(DX), Y10
+	VBLENDVPS    Y5, Y0, Y10, Y0
+	VMOVUPS      Y4, 1216(DX)
+	VMOVUPS      Y0, 1248(DX)
+	VMOVUPS      1280(DX), Y0
+	VPADDD       constants<>+384(SB), Y0, Y4
+	VMOVUPS      1312(DX), Y10
+	VPADDD       constants<>+384(SB), Y10, Y11
+	VBLENDVPS    Y3, Y4, Y0, Y0
+	VBLENDVPS    Y5, Y11, Y10, Y4
+	VMOVUPS      Y0, 1280(DX)
+	VMOVUPS      Y4, 1312(DX)
 	VMOVUPS      256(AX), Y0
 	VMULPS       Y0, Y0, Y4
 	VMOVUPS      288(AX), Y10
@@ -1062,9 +1110,9 @@ again1:
 	VADDPS       constants<>+32(SB), Y11, Y11
 	VSQRTPS      Y4, Y4
 	VSQRTPS      Y11, Y11
-	VMULPS       6400(AX), Y4, Y4
-	VMULPS       6432(AX), Y11, Y11
-	VMOVUPS      Y2, 13472(AX)
+	VMULPS       6464(AX), Y4, Y4
+	VMULPS       6496(AX), Y11, Y11
+	VMOVUPS      Y2, 14112(AX)
 	VMOVUPS      576(BX), Y2
 	VBLENDVPS    Y3, Y4, Y2, Y2
 	VMOVUPS      608(BX), Y4
@@ -1079,19 +1127,19 @@ again1:
 	VMULPS       448(AX), Y4, Y13
 	VMULPS       480(AX), Y11, Y14
 	VMULPS       576(AX), Y4, Y15
-	VMOVUPS      Y1, 13504(AX)
+	VMOVUPS      Y1, 14144(AX)
 	VMULPS       608(AX), Y11, Y1
 	VMULPS       832(AX), Y12, Y10
 	VMULPS       864(AX), Y2, Y0
-	VMOVUPS      Y4, 13536(AX)
+	VMOVUPS      Y4, 14176(AX)
 	VMULPS       384(AX), Y4, Y4
-	VMOVUPS      Y11, 13568(AX)
+	VMOVUPS      Y11, 14208(AX)
 	VMULPS       416(AX), Y11, Y11
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y7, Y11, Y11
 	VADDPS       64(AX), Y4, Y4
 	VADDPS       96(AX), Y11, Y11
-	VMOVUPS      Y0, 13600(AX)
+	VMOVUPS      Y0, 14240(AX)
 	VMOVUPS      64(AX), Y0
 	VBLENDVPS    Y3, Y4, Y0, Y0
 	VMOVUPS      96(AX), Y4
@@ -1131,7 +1179,7 @@ again1:
 	VMOVUPS      Y0, 320(AX)
 	VMOVUPS      Y4, 352(AX)
 	VMULPS       Y8, Y10, Y0
-	VMULPS       13600(AX), Y9, Y4
+	VMULPS       14240(AX), Y9, Y4
 	VADDPS       256(AX), Y0, Y0
 	VADDPS       288(AX), Y4, Y4
 	VMOVUPS      256(AX), Y6
@@ -1171,7 +1219,7 @@ again1:
 	VMOVUPS      Y0, 704(AX)
 	VMOVUPS      Y1, 736(AX)
 	VMULPS       832(AX), Y10, Y0
-	VMOVUPS      13600(AX), Y1
+	VMOVUPS      14240(AX), Y1
 	VMULPS       864(AX), Y1, Y1
 	VMOVUPS      896(AX), Y4
 	VSUBPS       Y0, Y4, Y0
@@ -1181,12 +1229,12 @@ again1:
 	VBLENDVPS    Y5, Y1, Y6, Y1
 	VMOVUPS      Y0, 896(AX)
 	VMOVUPS      Y1, 928(AX)
-	VMOVUPS      13504(AX), Y0
-	VMULPS       13536(AX), Y0, Y0
-	VMOVUPS      13472(AX), Y1
-	VMULPS       13568(AX), Y1, Y1
-	VMULPS       13440(AX), Y12, Y4
-	VMULPS       13408(AX), Y2, Y2
+	VMOVUPS      14144(AX), Y0
+	VMULPS       14176(AX), Y0, Y0
+	VMOVUPS      14112(AX), Y1
+	VMULPS       14208(AX), Y1, Y1
+	VMULPS       14080(AX), Y12, Y4
+	VMULPS       14048(AX), Y2, Y2
 	VMULPS       384(AX), Y0, Y6
 	VMULPS       416(AX), Y1, Y7
 	VMOVUPS      384(AX), Y8

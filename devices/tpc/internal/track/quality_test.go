@@ -67,11 +67,33 @@ func TestSimulatedPbPb(t *testing.T) {
 	config.Orbits, config.Seed = 1, 77
 	s := simulated(t, config)
 	score := s.score(s.track(t, 2).Tracks())
+	requireFound(t, score, 0.99, 0.02)
+	requirePulls(t, score.Pulls[:])
+}
+
+func requireFound(t *testing.T, score *sim.Score, leastShare, mostFakes float64) {
 	t.Logf("%+v, %d fakes of %d, %d clones", score.All(), score.Fakes, score.Tracks, score.Clones)
-	if score.All().Share() < 0.99 || 50*score.Fakes > score.Tracks || 500*score.Clones > score.Tracks {
+	if score.All().Share() < leastShare || float64(score.Fakes) > mostFakes*float64(score.Tracks) || 500*score.Clones > score.Tracks {
 		t.Error("too few are found, or too many are wrong")
 	}
-	requirePulls(t, score.Pulls[:])
+}
+
+func TestThirtyPercentOccupancy(t *testing.T) {
+	config := sim.PbPb()
+	config.Orbits, config.Seed = 1, 78
+	cctest.Check(t, config.SetOccupancy(0.3))
+	s := simulated(t, config)
+	requireFound(t, s.score(s.track(t, 2).Tracks()), 0.97, 0.03)
+}
+
+// Without a field, neighbouring tracks pull on each other's clusters all along.
+func TestErrorsOfCrowdedStraightTracks(t *testing.T) {
+	config := sim.PbPb()
+	config.Orbits, config.Seed, config.Bz = 1, 79, 0
+	s := simulated(t, config)
+	score := s.score(s.track(t, 2).Tracks())
+	requireFound(t, score, 0.98, 0.02)
+	requirePulls(t, score.Pulls[:4])
 }
 
 // sparse has many tracks that hardly overlap.

@@ -53,7 +53,9 @@ type fit struct {
 	zz, tz, tt             float32
 	azimuth                int32
 	chi2Y, chi2Z           float32
-	used                   int32
+	// overlapY and overlapZ tell how much too wide the last few dozen clusters were, as a variance.
+	overlapY, overlapZ float32
+	used               int32
 }
 
 func (f *fit) state() state {
@@ -68,10 +70,11 @@ func (f *fit) set(s state) {
 
 // fitVariance is that of a cluster's position along one axis. Its width tells of the diffusion,
 // unless it is too wide for one track. The extent is the track's own, within the row.
-func fitVariance(widthSquared, widest, extentSquared float32) float32 {
-	widest += float32(extentSquared * (1.0 / 12))
+// It also returns by how much the cluster is too wide.
+func fitVariance(widthSquared, widest, extentSquared float32) (float32, float32) {
+	excess := atLeast(widthSquared-(widest+float32(extentSquared*(1.0/12))), 0)
 	inclined := float32(extentSquared * atMost(0.004+float32(0.003*extentSquared), 0.06))
-	return 0.002 + float32(0.02*widthSquared) + inclined + float32(overlapShift*atLeast(widthSquared-widest, 0))
+	return 0.002 + float32(0.02*widthSquared) + inclined + float32(overlapShift*excess), excess
 }
 
 // fitPass runs the filter over a track, from the state at the first point. Each point is judged
@@ -81,10 +84,11 @@ func fitVariance(widthSquared, widest, extentSquared float32) float32 {
 func fitPass(d *detector, f *fit, points []point) {
 	// Beyond the first chi2, a point's weight falls as that of a median does. Beyond the second, it is left out.
 	const coreChi2, outlierChi2 = 7, 30
+	const mostOverlap, overlapPoints = 0.05, 24
 	s := f.state()
 	m := s.medium()
 	s.forget()
-	f.chi2Y, f.chi2Z, f.used = 0, 0, 0
+	f.chi2Y, f.chi2Z, f.overlapY, f.overlapZ, f.used = 0, 0, 0, 0, 0
 	for i := range points {
 		p := &points[i]
 		if p.azimuth != noPoint {
@@ -97,8 +101,8 @@ func fitPass(d *detector, f *fit, points []point) {
 			path := float32(row.padLength * secant)
 			widthY := float32(float32(p.shape>>16&255) * row.padWidth * (1.0 / 32))
 			widthZ := float32(float32(p.shape>>24&255) * d.velocity * (1.0 / 32))
-			varianceY := fitVariance(square(widthY), row.widestY, square(float32(path*s.sin)))
-			varianceZ := fitVariance(square(widthZ), widestZ, square(float32(path*s.tgl)))
+			varianceY, excessY := fitVariance(square(widthY), row.widestY, square(float32(path*s.sin)))
+			varianceZ, excessZ := fitVariance(square(widthZ), widestZ, square(float32(path*s.tgl)))
 			if flags&flagSplit != 0 {
 				varianceY += 0.004
 				varianceZ += 0.006
@@ -120,6 +124,8 @@ func fitPass(d *detector, f *fit, points []point) {
 				dy, dz := p.y-s.y, p.z-s.z
 				f.chi2Y += square(dy) / (s.yy + varianceY)
 				f.chi2Z += square(dz) / (s.zz + varianceZ)
+				f.overlapY += float32((atMost(excessY, mostOverlap) - f.overlapY) * (1.0 / overlapPoints))
+				f.overlapZ += float32((atMost(excessZ, mostOverlap) - f.overlapZ) * (1.0 / overlapPoints))
 				f.used++
 				p.length = float32(path * sqrt(1+square(s.tgl)))
 				s.update(dy, dz, varianceY, varianceZ)
