@@ -12,9 +12,8 @@ import (
 // chance. Following ends when the score has fallen too far below its best, and the track is cut
 // back to that best. So gaps may be long where hits are sparse, and a track sheds a stray tail.
 const (
-	missCost  = 0.7
-	shareCost = 0.1 // of a hit that another track has
-	deadCost  = 0.1 // of a row that the track crosses between sectors
+	missCost = 0.6 // a hit that another track has neither gains nor costs
+	deadCost = 0.1 // of a row that the track crosses between sectors
 	// The score may fall by half its best, within these limits.
 	leastPatience, mostPatience = 3, 10
 )
@@ -26,6 +25,8 @@ const (
 	// The search is generous with a hit's variance: it takes these cm², and this share of the
 	// track's squared extent within the row.
 	plainVarianceY, plainVarianceZ, inclinedVariance = 0.005, 0.007, 0.03
+	// overlapAllowance is less than the fit's overlapShift, or a merged cluster would match any track nearby.
+	overlapAllowance = 0.8
 )
 
 // longestScan bounds the work in a saturated pad row.
@@ -205,8 +206,8 @@ func (f *follower) match(best *match, at *step, s *state, r *padRow, worth float
 			excessY := square(float32(2*int32(h.sigmaPad))*cmPerPad) - r.widestY - float32(extentY*(1.0/12))
 			excessZ := square(float32(2*int32(h.sigmaTime))*f.cmPerTick) - widestZ - float32(extentZ*(1.0/24))
 			flagged := &flagVariances[h.word&flagMask]
-			varianceY := baseY + flagged[0] + float32(overlapShift*positivePart(excessY))
-			varianceZ := baseZ + flagged[1] + float32(overlapShift*positivePart(excessZ))
+			varianceY := baseY + flagged[0] + float32(overlapAllowance*positivePart(excessY))
+			varianceZ := baseZ + flagged[1] + float32(overlapAllowance*positivePart(excessZ))
 			sumY, sumZ := s.yy+varianceY, s.zz+varianceZ
 			product := float32(sumY * sumZ)
 			chi2 := (float32(square(dy)*sumZ) + float32(square(dz)*sumY)) / product
@@ -216,7 +217,7 @@ func (f *follower) match(best *match, at *step, s *state, r *padRow, worth float
 			score := worth - float32(0.5*(chi2+logarithm(product)))
 			rank := score
 			if !h.isFree() {
-				rank, score = rank-2, atMost(score, -shareCost)
+				rank, score = rank-2, atMost(score, 0)
 			}
 			if rank > bestRank {
 				at.hit, bestRank, best.isFree = i, rank, h.isFree()

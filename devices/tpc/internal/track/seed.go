@@ -25,12 +25,12 @@ type sweep struct {
 var sweeps = [...]sweep{
 	{148, 100, 6, 0.8, 1.8, 5, true, 40, 20},
 	{94, 64, 3, 0.8, 2.2, 5, true, 30, 20},
-	{60, 20, 2, 0.8, 2.6, 5, true, 30, 20},
+	{60, 16, 1, 0.6, 2.4, 5, true, 30, 20},
 	{149, 6, 4, 2.2, 3.5, widestQPt, false, 18, 10},
 }
 
 // leastOwnShare of a track's hits must be its own, or it would be a second copy of another.
-const leastOwnShare = 0.45
+const leastOwnShare = 0.4
 
 // seedGap is the number of rows from a seed's middle hit to each of the other two.
 const seedGap = 2
@@ -155,7 +155,7 @@ func (f *follower) try(s *sweep, row int, index uint32, slope offset, slopeVaria
 // pointToBeam takes in, as a loose measurement, that a seed's circle passes through the beam. That gives it
 // a curvature from the start, which keeps it on its way among crowded hits. Its sine and q/pT must be uncorrelated.
 func (s *state) pointToBeam(field float32) {
-	const spread = 0.08 // of the distance from the beam, over the seed's radius
+	const spread = 0.06 // of the distance from the beam, over the seed's radius
 	radius, cos := sqrt(square(s.x)+square(s.y)), sqrt(1-square(s.sin))
 	bySin, byQPt := (s.x+s.y*s.sin/cos)/radius, float32(-0.5*field*radius)
 	miss := (float32(s.x*s.sin)-float32(s.y*cos))/radius + float32(byQPt*s.qPt)
