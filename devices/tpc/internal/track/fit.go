@@ -211,8 +211,8 @@ func (t *Tracker) commonShift(overlap float32) float32 {
 }
 
 func (s *state) scaleErrors(y, z float32) {
-	s.yy, s.sy, s.ss, s.qy, s.qs, s.qq = s.yy*y, s.sy*y, s.ss*y, s.qy*y, s.qs*y, s.qq*y
-	s.zz, s.tz, s.tt = s.zz*z, s.tz*z, s.tt*z
+	s.yy, s.sy, s.ss, s.qy, s.qs, s.qq = float32(s.yy*y), s.sy*y, s.ss*y, s.qy*y, s.qs*y, s.qq*y
+	s.zz, s.tz, s.tt = float32(s.zz*z), s.tz*z, s.tt*z
 }
 
 // widenTo adds the difference from another state to the errors.
