@@ -44,7 +44,7 @@ func ExampleRow_Write() {
 	bench.Row{Name: "sum", On: "GPU", Err: errors.New("value 7 differs")}.Write(os.Stdout)
 	// Output:
 	// benchmark              wall     ±       CPU     ±  per       per second  runs  result  on
-	// sum                 5.00 ns  15 %   15.0 ns   0 %  value          200 M     4  exact   2 threads
+	// sum                 5.00 ns  15 %   15.0 ns        value          200 M     4  exact   2 threads
 	// sum                       -               -        -                  -     -  FAILED  GPU
 	//   value 7 differs
 }

@@ -45,7 +45,10 @@ func (r Row) each(times Times) (median, spread string) {
 	if times.Median() == 0 {
 		return "-", ""
 	}
-	return Short(times.Median().Seconds()/float64(r.Items), "s"), fmt.Sprintf("%.0f %%", 100*times.Spread())
+	if len(times) > 1 {
+		spread = fmt.Sprintf("%.0f %%", 100*times.Spread())
+	}
+	return Short(times.Median().Seconds()/float64(r.Items), "s"), spread
 }
 
 // Short returns three digits of a value, with a prefix such as n or M before the unit.

@@ -10,7 +10,11 @@ import (
 	"golang.org/x/perf/benchmath"
 )
 
-const confidence = 0.95
+const (
+	confidence = 0.95
+	// steady is how far one machine's yardstick may vary without a remark.
+	steady = 0.1
+)
 
 // Comparison has a row for each measurement of a base and of each other set.
 type Comparison struct {
@@ -92,6 +96,11 @@ func (c *Comparison) gather(set *Set, reference *System, scale bool) (order []su
 			c.remarkf("%s is from another machine (%v). Its times are scaled by %.3f, which is an estimate.", run.Where, &run.system, factor)
 		} else if elsewhere {
 			c.remarkf("%s is from another machine (%v).", run.Where, &run.system)
+		} else if reference != nil && math.Abs(run.system.Yardstick/reference.Yardstick-1) > steady {
+			c.remarkf("%s is from the same machine, but its yardstick is %.1f ms, not %.1f.", run.Where, run.system.Yardstick, reference.Yardstick)
+		}
+		if run.system.Busy() {
+			c.remarkf("%s began at a load average of %.1f.", run.Where, run.system.Load)
 		}
 		for _, m := range run.measurements {
 			key := subject{m.Name, m.Input, m.On, m.Timed, m.Unit}

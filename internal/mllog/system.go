@@ -49,6 +49,9 @@ func Describe() *System {
 	}
 }
 
+// Busy reports whether other work may have slowed the machine.
+func (s *System) Busy() bool { return s.Load > float64(s.Cores) }
+
 func (s *System) String() string {
 	return fmt.Sprintf("%s: %s, %s, %s; yardstick %.1f ms", s.Name, s.Processor, english.Plural(s.Cores, "core", ""), s.Memory, s.Yardstick)
 }

@@ -28,22 +28,20 @@ func (s *session) timeParts(ctx context.Context, large bool) {
 	if !s.wants("hop", "network-nats", "network-direct") || ctx.Err() != nil {
 		return
 	}
-	// A run has so many timeframes for each second of --time.
-	count, hopRate, networkRate := 1, 3000.0, 500.0
+	count, networkRate := 1, 1000.0
 	if large {
 		count, networkRate = 360, 60
 	}
-	timeframes := func(rate float64) int { return max(int(rate*s.Time.Seconds()), 8) }
 	input, stamp, first := fmt.Sprintf("%d x 64 KiB", count), s.seed<<1|1, make([]byte, count*partBytes)
 	stampBodies(first, stamp, 1)
 	s.log.Input(input, first)
 	defer s.section(input, fmt.Sprintf("timeframes of %s, in parts with headers", humanize.Bytes(uint64(len(first)))))()
 	if s.wants("hop") {
-		s.timeHop(ctx, count, timeframes(hopRate))
+		s.timeHop(ctx, count)
 	}
 	for _, bulk := range []string{"nats", "direct"} {
 		if s.wants("network-" + bulk) {
-			s.timeNetwork(ctx, bulk, count, timeframes(networkRate), stamp)
+			s.timeNetwork(ctx, bulk, count, s.runLength(networkRate), stamp)
 		}
 	}
 }
@@ -53,20 +51,26 @@ func sourceOf(count, timeframes int, stamp uint64) string {
 }
 
 // timeHop has each process make a new timeframe, whose bodies nobody touches.
-func (s *session) timeHop(ctx context.Context, count, timeframes int) {
-	devices := []string{sourceOf(count, timeframes, 0) + ", outputs: {out: BCH/HOP0}"}
-	for i := range hops {
-		devices = append(devices, fmt.Sprintf("name: relay%d, type: bench-relay, inputs: {in: BCH/HOP%[1]d}, outputs: {out: BCH/HOP%d}", i, i+1))
+func (s *session) timeHop(ctx context.Context, count int) {
+	timeWith := func(how string, timeframes int, args ...string) (bench.Row, bench.Times) {
+		devices := []string{sourceOf(count, timeframes, 0) + ", outputs: {out: BCH/HOP0}"}
+		for i := range hops {
+			devices = append(devices, fmt.Sprintf("name: relay%d, type: bench-relay, inputs: {in: BCH/HOP%[1]d}, outputs: {out: BCH/HOP%d}", i, i+1))
+		}
+		row := bench.Row{Name: "hop", On: "4 processes, " + how, Items: int64(timeframes * hops), Unit: "hop"}
+		row, latencies := s.timeChain(ctx, row, chain{timeframes: timeframes, nodes: [][]string{devices}, args: args})
+		s.add(ctx, row)
+		return row, latencies
 	}
-	row := bench.Row{Name: "hop", On: "4 processes, saturated", Items: int64(timeframes * hops), Unit: "hop"}
-	row, _ = s.timeChain(ctx, row, chain{timeframes: timeframes, nodes: [][]string{devices}})
-	s.add(ctx, row)
-
-	row.On = "4 processes, one timeframe in flight"
-	row, latencies := s.timeChain(ctx, row, chain{timeframes: timeframes, nodes: [][]string{devices}, args: []string{"--max-in-flight=1"}})
-	if s.add(ctx, row); row.Err == nil {
+	timeWith("saturated", s.runLength(10_000))
+	if row, latencies := timeWith("one timeframe in flight", s.runLength(2000), "--max-in-flight=1"); row.Err == nil {
 		s.add(ctx, bench.Row{Name: "hop", On: row.On + ", median latency", Items: hops, Unit: "hop", Wall: latencies})
 	}
+}
+
+// runLength returns the timeframes of a chain's run: so many for each second of --time.
+func (s *session) runLength(perSecond float64) int {
+	return int(min(max(perSecond*s.Time.Seconds(), 8), 1e7))
 }
 
 // timeNetwork forwards timeframes along nodes on loopback. The NATS server is in this process.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"time"
 
@@ -40,7 +39,7 @@ type settings struct {
 	Timeframes []int         `json:"timeframes" default:"4" placeholder:"N" help:"How often a command reads the timeframe."`
 	Nodes      int           `json:"nodes" default:"2" help:"The length of the network's chain."`
 	Runs       int           `json:"runs" default:"3" help:"The least number of runs for a row."`
-	Time       time.Duration `json:"time_ns" default:"1s" help:"About how long to repeat a row, if its runs take less."`
+	Time       time.Duration `json:"time_ns" default:"500ms" help:"About how long to repeat a row, if its runs take less."`
 }
 
 type runCommand struct {
@@ -143,7 +142,7 @@ func (c *runCommand) Run() (err error) {
 	if whyNone != "" {
 		fmt.Printf("Only the CPU is timed, as there is %s.\n", whyNone)
 	}
-	if system.Load > float64(runtime.GOMAXPROCS(0))/2 {
+	if system.Busy() {
 		fmt.Printf("The load average is %.1f. If other work goes on, the times are too long.\n", system.Load)
 	}
 	s.log.Start()

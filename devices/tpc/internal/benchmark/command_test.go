@@ -47,7 +47,7 @@ func TestEveryBenchmarkIsTimedCheckedAndCompared(t *testing.T) {
 	output := driftlineBench(t, 0, append(quick, "--size=small", "--timeframes=2", "--nodes=3", "--gpu=off", "--mllog="+first, "--scratch="+scratch)...)
 	for _, group := range groups() {
 		for _, name := range group.members {
-			matches(t, output, `^`+name+` +[\d.]+ \w?s +0 % +[\d.]+ \w?s .* exact`)
+			matches(t, output, `^`+name+` +[\d.]+ \w?s +[\d.]+ \w?s .* exact`)
 		}
 	}
 	matches(t, output, `yardstick \d+\.\d ms`, `^Tracking finds [\d.]+ %`, `median latency$`)
