@@ -163,8 +163,11 @@ func (c *chain) start(ctx context.Context, dir string) error {
 func (c *chain) askAll(ctx context.Context, verb string) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, workflow := range c.workflows {
-		group.Go(func() (err error) {
-			c.statuses[i], err = workflow.Ask(ctx, control.Request{Verb: verb, Run: uint32(c.runs)})
+		group.Go(func() error {
+			status, err := workflow.Ask(ctx, control.Request{Verb: verb, Run: uint32(c.runs)})
+			if err == nil {
+				c.statuses[i] = status
+			}
 			return err
 		})
 	}
