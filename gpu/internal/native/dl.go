@@ -2,9 +2,16 @@
 
 package native
 
-import "github.com/ebitengine/purego"
+import (
+	"runtime"
+
+	"github.com/ebitengine/purego"
+)
 
 func dlopen(path string) (uintptr, error) {
+	// The cause of a failure is kept by the thread, and purego fetches it in a second call.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 }
 
