@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/driftline-dpl/driftline/internal/bench"
 	"github.com/driftline-dpl/driftline/gpu/internal/native"
 	"github.com/driftline-dpl/driftline/gpu/internal/rtc"
+	"github.com/driftline-dpl/driftline/internal/bench"
 )
 
 // Stage is a program with the settings of a run.
@@ -14,18 +14,15 @@ type Stage struct {
 	Program *Program
 	// Constants has every name that the source gives to SETTING.
 	Constants Constants
-	// Unit names what a trial counts, such as "clusters".
-	Unit string
 	// NewTrial makes up input for these settings, the same for the same seed.
 	NewTrial func(ctx context.Context, size Size, seed uint64) (*Trial, error)
 }
 
-// Trial is an input together with the CPU's result. It serves the self-test, tuning and benchmarks.
+// Trial is an input together with the CPU's result. It serves the self-test and tuning.
 type Trial struct {
-	// Items is how many of the stage's unit it has.
+	// Items is how many clusters or other things it has.
 	Items int64
-	// OnCPU and OnGPU set up what an attempt needs. That is not timed.
-	OnCPU func(threads int) (Attempt, error)
+	// OnGPU sets up what an attempt needs. That is not timed.
 	OnGPU func(module *Module) (Attempt, error)
 }
 

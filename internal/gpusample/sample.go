@@ -23,7 +23,7 @@ var Program = &gpu.Program{Files: files}
 // Stage returns the program for a threshold.
 func Stage(threshold uint32) gpu.Stage {
 	return gpu.Stage{
-		Program: Program, Unit: "values", Constants: gpu.Constants{"THRESHOLD": threshold},
+		Program: Program, Constants: gpu.Constants{"THRESHOLD": threshold},
 		NewTrial: func(_ context.Context, size gpu.Size, seed uint64) (*gpu.Trial, error) {
 			return newTrial(threshold, size, seed), nil
 		},
@@ -117,9 +117,6 @@ func newTrial(threshold uint32, size gpu.Size, seed uint64) *gpu.Trial {
 	}
 	return &gpu.Trial{
 		Items: int64(len(values)),
-		OnCPU: func(int) (gpu.Attempt, error) {
-			return gpu.Attempt{Check: check, Run: func(context.Context) error { got = OnCPU(room, values, threshold); return nil }}, nil
-		},
 		OnGPU: func(module *gpu.Module) (gpu.Attempt, error) {
 			engine, err := NewEngine(module)
 			return gpu.Attempt{Check: check, Close: engine.Close, Run: func(context.Context) (err error) {

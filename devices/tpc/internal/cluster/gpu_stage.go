@@ -18,12 +18,11 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-// Stage returns the kernels for these settings, with the input for their self-test, tuning and benchmark.
+// Stage returns the kernels for these settings, with the input for their self-test and tuning.
 func Stage(settings Settings) gpu.Stage {
 	c := settings.cuts()
 	return gpu.Stage{
 		Program: program,
-		Unit:    "clusters",
 		Constants: gpu.Constants{
 			"PEAK": c.peak, "GATE": c.gate, "SINGLE_TIME": c.singleTime, "SINGLE_PAD": c.singlePad, "TOTAL": c.total,
 			"MIN_SPLIT": c.minSplit, "VALLEY": c.valley, "VALLEY_FACTOR": c.valleyFactor, "SHIFT": c.shift,
@@ -86,7 +85,6 @@ func (o *outcome) difference(want *outcome) error {
 func newTrial(ctx context.Context, exercises []exercise) (*gpu.Trial, error) {
 	threads := runtime.GOMAXPROCS(0)
 	trial := &gpu.Trial{
-		OnCPU: func(threads int) (gpu.Attempt, error) { return newAttempt(exercises, threads, nil) },
 		OnGPU: func(module *gpu.Module) (gpu.Attempt, error) {
 			g, err := NewGPU(module)
 			if err != nil {

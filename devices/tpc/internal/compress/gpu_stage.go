@@ -15,10 +15,10 @@ var kernelFiles embed.FS
 
 var program = &gpu.Program{Files: kernelFiles}
 
-// DecodeStage returns the kernels of a [GPUDecoder], with their self-test and benchmark.
+// DecodeStage returns the kernels of a [GPUDecoder], with the input for their self-test and tuning.
 func DecodeStage(settings DecodeSettings) gpu.Stage {
 	return gpu.Stage{
-		Program: program, Unit: "clusters",
+		Program:   program,
 		Constants: gpu.Constants{"SHIFTS": settings.TimeShift != 0, "TIME_SHIFT": settings.TimeShift},
 		NewTrial: func(_ context.Context, size gpu.Size, seed uint64) (*gpu.Trial, error) {
 			return newTrial(trialColumns(size, seed), settings)
@@ -49,10 +49,8 @@ type outcome struct {
 type decodeFunc func(out *tpcdata.Clusters, c *tpcdata.Compressed) (Decoded, error)
 
 func newTrial(timeframes []*tpcdata.Compressed, settings DecodeSettings) (*gpu.Trial, error) {
-	onCPU := func(threads int) decodeFunc {
-		return func(out *tpcdata.Clusters, c *tpcdata.Compressed) (Decoded, error) {
-			return Decode(out, c, settings, threads)
-		}
+	onCPU := func(out *tpcdata.Clusters, c *tpcdata.Compressed) (Decoded, error) {
+		return Decode(out, c, settings, runtime.GOMAXPROCS(0))
 	}
 	trial, want, got := &gpu.Trial{}, make([]outcome, len(timeframes)), make([]outcome, len(timeframes))
 	for i, c := range timeframes {
@@ -72,7 +70,6 @@ func newTrial(timeframes []*tpcdata.Compressed, settings DecodeSettings) (*gpu.T
 			Close: closer,
 		}
 	}
-	trial.OnCPU = func(threads int) (gpu.Attempt, error) { return attempt(onCPU(threads), nil), nil }
 	trial.OnGPU = func(module *gpu.Module) (gpu.Attempt, error) {
 		g, err := NewGPUDecoder(module, settings)
 		if err != nil {
@@ -82,7 +79,7 @@ func newTrial(timeframes []*tpcdata.Compressed, settings DecodeSettings) (*gpu.T
 			return g.Decode(out, c, runtime.GOMAXPROCS(0))
 		}, g.Close), nil
 	}
-	return trial, run(onCPU(runtime.GOMAXPROCS(0)), want)
+	return trial, run(onCPU, want)
 }
 
 func newClusters(n int) *tpcdata.Clusters {
