@@ -70,7 +70,7 @@ func (t *test) runAsync(ctx context.Context) (*supervisor.Report, error) {
 		err = fmt.Errorf("its exit status is %d", report.ExitStatus)
 	}
 	if err == nil {
-		_, err = t.checkGPU(report.Totals)
+		err = t.checkGPU(report.Totals)
 	}
 	return report, err
 }

@@ -46,9 +46,8 @@ func (t *test) audit(ctx context.Context, r *run) error {
 		if counted := r.counts.Totals["clusters"]; counted != int64(clusters) {
 			return fmt.Errorf("it counts %d clusters, and its CTFs have %d", counted, clusters)
 		}
-		onGPU, gpuErr := t.checkGPU(r.counts.Totals)
 		sampled, qcErr := checkQC(t.folder.ofRun(outputs[len(outputs)-1], r.number), entries)
-		t.checks.OnGPU, t.checks.Sampled, err = t.checks.OnGPU || onGPU, t.checks.Sampled+sampled, errors.Join(gpuErr, qcErr)
+		t.checks.Sampled, err = t.checks.Sampled+sampled, errors.Join(qcErr, t.checkGPU(r.counts.Totals))
 	}
 	if r.timed() {
 		t.throughput.add(&r.window, float64(clusters)/float64(len(entries)))

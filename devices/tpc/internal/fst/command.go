@@ -9,8 +9,12 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
+
+	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/mllog"
@@ -26,7 +30,6 @@ type settings struct {
 	Duration time.Duration `json:"duration_ns" default:"8s" help:"Time under load, over as many runs as that takes."`
 	Faults   []string      `json:"faults,omitempty" placeholder:"NAME" enum:"all,damage,monitor,outage,crash,node" help:"Faults to inject: any of ${enum}."`
 	Nodes    int           `json:"nodes,omitempty" placeholder:"N" help:"Run the online chain as a farm on this machine, with N processing nodes."`
-	GPU      string        `json:"gpu" default:"auto" enum:"auto,off,hip,cuda" help:"The GPUs to use: one of ${enum}. With hip or cuda, all clustering and decoding must be done on one."`
 	Threads  uint16        `json:"threads,omitempty" placeholder:"N" help:"Threads per device. By default the cores."`
 	Memory   bytesize.Size `json:"memory_bytes" placeholder:"SIZE" help:"The pool of each processing node. By default what its timeframes in flight need."`
 }
@@ -35,12 +38,12 @@ type settings struct {
 type Flags struct {
 	Settings settings `embed:""`
 
-	GPULibrary  string `type:"path" placeholder:"FILE" help:"The libamdhip64 or libcuda to load, if not the installed one."`
-	GPUCompiler string `type:"path" placeholder:"FILE" help:"The libhiprtc or libnvrtc to load, if not the installed one."`
-	Output      string `placeholder:"DIR" help:"Keep the files in this folder. By default they are temporary, and kept only after a failure."`
-	Report      string `placeholder:"FILE" help:"Write the account, the checks and the throughput as JSON, after a failure too."`
-	MLLog       string `name:"mllog" placeholder:"FILE" help:"Write a benchmark log in MLPerf's format; - is standard output."`
-	Overwrite   bool   `help:"Replace an earlier test's files and benchmark log."`
+	Output    string `placeholder:"DIR" help:"Keep the files in this folder. By default they are temporary, and kept only after a failure."`
+	Report    string `placeholder:"FILE" help:"Write the account, the checks and the throughput as JSON, after a failure too."`
+	MLLog     string `name:"mllog" placeholder:"FILE" help:"Write a benchmark log in MLPerf's format; - is standard output."`
+	Overwrite bool   `help:"Replace an earlier test's files and benchmark log."`
+
+	GPU accel.Options `embed:"" group:"GPU"`
 }
 
 const (
@@ -98,9 +101,17 @@ func (t *test) prepare() (err error) {
 	if err := t.settle(); err != nil {
 		return err
 	}
-	if t.gpus, err = findGPUs(t.GPU, t.GPULibrary); err != nil {
+	cards := accel.Bench{Options: t.GPU}
+	// The workflows run in another folder. A bare name is for the loader to find.
+	for _, path := range []*string{&cards.GPUCache, &cards.GPULibrary, &cards.GPUCompiler} {
+		if *path != "" && (path == &cards.GPUCache || strings.Contains(*path, "/")) {
+			*path = kong.ExpandPath(*path)
+		}
+	}
+	if t.gpus, _, err = cards.Find(); err != nil {
 		return err
 	}
+	t.gpuArgs = cards.Args()
 	if _, err := os.Stat(t.MLLog); err == nil && !t.Overwrite && t.MLLog != "-" {
 		return fmt.Errorf("%s is there already: choose another --mllog, or give --overwrite", t.MLLog)
 	}

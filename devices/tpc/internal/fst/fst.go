@@ -12,9 +12,10 @@ import (
 type test struct {
 	*Flags
 	*settings
-	gpus   []string
 	folder *folder
 	log    *mllog.Log
+	// gpus names the cards, and gpuArgs demands of a workflow that it uses the first.
+	gpus, gpuArgs []string
 
 	conditions *conditions
 	site       site

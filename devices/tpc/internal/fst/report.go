@@ -14,7 +14,6 @@ type checks struct {
 	Error  string         `json:"error,omitempty"`
 	Runs   int            `json:"runs"`
 	Faults map[string]int `json:"faults,omitempty"`
-	OnGPU  bool           `json:"on_gpu"`
 	// Lost counts the timeframes that did not end as they should have.
 	Lost     int `json:"lost"`
 	Clusters int `json:"clusters_equal_to_plain_path"`
@@ -31,6 +30,7 @@ type report struct {
 	Clusters   int64                 `json:"clusters"`
 	Seed       uint64                `json:"seed"`
 	Settings   *settings             `json:"settings"`
+	GPUs       []string              `json:"gpus,omitempty"`
 	Checks     checks                `json:"checks"`
 	Throughput throughput            `json:"throughput"`
 	Growth     []trend               `json:"growth,omitempty"`
@@ -43,7 +43,7 @@ func (t *test) writeReport(outcome error) error {
 	if t.checks.Passed = outcome == nil; outcome != nil {
 		t.checks.Error = outcome.Error()
 	}
-	text, err := json.MarshalIndent(report{t.counts.Timeframes, t.counts.Totals["clusters"], t.Seed, t.settings, t.checks, t.throughput, t.growth.judged}, "", "  ")
+	text, err := json.MarshalIndent(report{t.counts.Timeframes, t.counts.Totals["clusters"], t.Seed, t.settings, t.gpus, t.checks, t.throughput, t.growth.judged}, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,9 @@ func (t *test) execute(ctx context.Context, r *run) (err error) {
 		return errors.Join(err, loadErr)
 	}
 	r.elapsed = time.Since(start)
-	_, err = r.look(ctx)
+	for _, m := range r.survivors() {
+		err = errors.Join(err, m.look(ctx))
+	}
 	return err
 }
 
@@ -87,7 +89,9 @@ func (t *test) load(ctx context.Context, r *run, start time.Time) error {
 		case time.Since(moved) > patience:
 			return fmt.Errorf("no timeframe has moved for %v", patience)
 		}
-		time.Sleep(pollPeriod)
+		if time.Sleep(pollPeriod); !r.timed() && r.number != calibrationRun {
+			time.Sleep(3 * pollPeriod) // only the window needs the precision
+		}
 	}
 }
 
@@ -103,6 +107,9 @@ func (r *run) survivors() (members []*member) {
 
 func (r *run) look(ctx context.Context) (progress, error) {
 	for _, m := range r.survivors() {
+		if !m.reads && !m.processes {
+			continue
+		}
 		if err := m.look(ctx); err != nil {
 			return progress{}, err
 		}

@@ -12,7 +12,7 @@ const (
 )
 
 const (
-	longestRun = 40 * time.Second
+	leastKeptRun, longestRun = 8 * time.Second, 40 * time.Second
 	// damagedEvery is the distance between damaged timeframes. A run's second is the first.
 	damagedEvery = 5
 )
@@ -34,17 +34,17 @@ type plan struct {
 // Each fault strikes once before any is repeated, even if that takes longer than the duration.
 func (s *settings) nextPlan(number uint32, elapsed time.Duration) *plan {
 	p := &plan{number: number, random: rand.New(rand.NewPCG(s.Seed, uint64(number)))}
-	left, turn := s.Duration-elapsed, int(number-keptRun)-1
+	left, longest, turn := s.Duration-elapsed, min(s.Duration/20, longestRun), int(number)-keptRun-1
 	switch {
 	case number == calibrationRun:
 		p.input, p.length = []uint32{1}, patience
 		return p
 	case number == keptRun:
-		p.length = min(s.Duration, longestRun)
+		p.length = min(s.Duration, max(longest, leastKeptRun))
 	case left <= 0 && turn >= len(s.Faults):
 		return nil
 	default:
-		p.length = min(time.Duration(p.random.Float64()*float64(min(s.Duration/4, longestRun))), max(left, 0))
+		p.length = min(time.Duration(p.random.Float64()*float64(longest)), max(left, 0))
 		p.faultAt = time.Duration(p.random.Float64() * float64(p.length))
 		// One more choice than there are faults stands for a run without any.
 		drawn := p.random.IntN(len(s.Faults) + 1)

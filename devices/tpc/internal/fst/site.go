@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/internal/control"
@@ -94,13 +95,20 @@ func (f runFlags) args() (args []string) {
 
 // hardwareFlags are for every workflow that computes.
 func (t *test) hardwareFlags() runFlags {
-	flags := runFlags{}.add("gpu", t.GPU).add("threads", t.Threads)
-	for name, path := range map[string]string{"gpu-library": t.GPULibrary, "gpu-compiler": t.GPUCompiler} {
-		if path != "" {
-			flags.add(name, path)
-		}
+	flags := runFlags{"gpu": {"off"}}.add("threads", t.Threads)
+	for _, arg := range t.gpuArgs {
+		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		flags[name] = []string{value}
 	}
 	return flags
+}
+
+// checkGPU requires in a workflow's totals that it has used the GPU, if there is one.
+func (t *test) checkGPU(totals map[string]int64) error {
+	if _, used := totals["gpu_microseconds"]; !used && t.gpus != nil {
+		return fmt.Errorf("nothing ran on %s", t.gpus[0])
+	}
+	return nil
 }
 
 // onlineFlags are those of a processing node. Its spool is its own, so that it uploads its own gains.

@@ -91,7 +91,7 @@ func (t *throughput) judge(offered float64) error {
 // hardware names what the work was done on.
 func (t *test) hardware() string {
 	name := fmt.Sprint(runtime.GOMAXPROCS(0), " cores")
-	if t.checks.OnGPU {
+	if t.gpus != nil {
 		name += " and a GPU"
 	}
 	return name
