@@ -16,7 +16,6 @@ func (t *test) audit(ctx context.Context, r *run) error {
 	if err != nil {
 		return err
 	}
-	t.counts = t.counts.Plus(1, r.counts)
 	// A farm gives the timeframes of a node that dies to another.
 	account, lost, err := checkAccount(rows, r.input, r.counts.Timeframes, r.victim != nil && t.Nodes == 0)
 	if t.checks.Lost += lost; err != nil {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -31,7 +30,7 @@ type settings struct {
 	Faults   []string      `json:"faults,omitempty" placeholder:"NAME" enum:"all,damage,monitor,outage,crash,node" help:"Faults to inject: any of ${enum}."`
 	Nodes    int           `json:"nodes,omitempty" placeholder:"N" help:"Run the online chain as a farm on this machine, with N processing nodes."`
 	Threads  uint16        `json:"threads,omitempty" placeholder:"N" help:"Threads per device. By default the cores."`
-	Memory   bytesize.Size `json:"memory_bytes" placeholder:"SIZE" help:"The pool of each processing node. By default what its timeframes in flight need."`
+	Memory   bytesize.Size `json:"-" placeholder:"SIZE" help:"The pool of each processing node. By default what its timeframes in flight need."`
 }
 
 // Flags are those of the command fst.
@@ -60,7 +59,8 @@ func (s *settings) settle() (err error) {
 	case s.Nodes < 0 || s.Nodes > mostNodes:
 		return fmt.Errorf("--nodes is %d; give 1 to %d", s.Nodes, mostNodes)
 	case s.Rate != 0 && !(s.Rate >= leastRate) || math.IsInf(s.Rate, 0):
-		return fmt.Errorf("--rate is %g; give %g or more timeframes a second", s.Rate, leastRate)
+		err, s.Rate = fmt.Errorf("--rate is %g; give %g or more timeframes a second", s.Rate, leastRate), 0 // JSON has no NaN
+		return err
 	case s.Duration <= 0:
 		return fmt.Errorf("--duration is %v; give a time such as 30s or 1h", s.Duration)
 	}
@@ -102,9 +102,8 @@ func (t *test) prepare() (err error) {
 		return err
 	}
 	cards := accel.Bench{Options: t.GPU}
-	// The workflows run in another folder. A bare name is for the loader to find.
 	for _, path := range []*string{&cards.GPUCache, &cards.GPULibrary, &cards.GPUCompiler} {
-		if *path != "" && (path == &cards.GPUCache || strings.Contains(*path, "/")) {
+		if *path != "" { // the workflows run in another folder
 			*path = kong.ExpandPath(*path)
 		}
 	}

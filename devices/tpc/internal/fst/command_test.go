@@ -3,6 +3,7 @@ package fst
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -91,7 +92,9 @@ func TestEightAtOnce(t *testing.T) {
 		expect(t, "the signal", end(tracker.PID), "")
 		clitest.AwaitGone(t, processes)
 	}
-	crashed.wait(t, 1, "FAIL", "tpc-tracker was killed by SIGKILL")
+	if n := crashed.wait(t, 1, "FAIL", "tpc-tracker was killed by SIGKILL").Timeframes; n.Admitted != n.Completed+n.Failed {
+		t.Errorf("after a crash that was not planned: %+v", n)
+	}
 	interrupted.wait(t, 1, "no verdict")
 
 	first, second := kept.wait(t, 0, "PASS", "would keep up with Pb-Pb at 50 kHz"), plain.wait(t, 0)
@@ -119,7 +122,12 @@ func TestEightAtOnce(t *testing.T) {
 	rushed.check(t, false)
 }
 
+var standIn = flag.Bool("stand-in", false, "also run the whole test on the stand-in for a GPU, which is slow")
+
 func TestOnAGPU(t *testing.T) {
+	if !*standIn {
+		t.Skip("give -stand-in")
+	}
 	if r := startSmall(t, append(gputest.Flags(t, gputest.Config{}), "--orbits=1")...).wait(t, 0, "and a GPU"); len(r.GPUs) != 1 {
 		t.Errorf("the report has %v", r.GPUs)
 	}

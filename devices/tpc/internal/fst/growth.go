@@ -70,7 +70,7 @@ func (g *growth) add(census map[int]holdings) (err error) {
 
 // judge takes for growth that a process always holds more in the last third of its life than it ever did in the first.
 func (g *growth) judge(life []holdings) (err error) {
-	third, judged := len(life)/3, trend{life[0].name, len(life), map[string][2]int64{}}
+	third, judged := len(life)/3, trend{life[len(life)-1].name, len(life), map[string][2]int64{}}
 	for quantity, allowed := range leeway {
 		var series []int64
 		for _, held := range life {

@@ -3,7 +3,6 @@ package fst
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/driftline-dpl/driftline/internal/child"
@@ -43,25 +42,24 @@ func (n *oneNode) start(ctx context.Context, run uint32) (_ []*member, err error
 }
 
 func (n *oneNode) stop(ctx context.Context, victim *victim) (farm.Counts, error) {
-	before := countsOf(n.member.before)
+	var status *supervisor.Status
+	var err error
 	if victim == nil {
-		status, err := n.workflow.Ask(ctx, control.Request{Verb: "stop"})
-		if err != nil {
-			return farm.Counts{}, err
+		status, err = n.workflow.Ask(ctx, control.Request{Verb: "stop"})
+	} else {
+		_, err = n.workflow.Await(ctx, func(*supervisor.Status) bool { return false })
+	}
+	if ended, exited := errors.AsType[child.Ended](err); exited {
+		report, cause := ended.Report, ended.Report.Failure
+		n.workflow, status = nil, &supervisor.Status{Timeframes: report.Timeframes, Faults: report.Faults(), Totals: report.Totals}
+		if victim != nil && cause != nil && cause.Device == victim.device && cause.Signal == "SIGKILL" {
+			err = nil
 		}
-		return countsOf(status).Plus(-1, before), nil
 	}
-	select {
-	case <-n.workflow.Done():
-	case <-ctx.Done():
-		return farm.Counts{}, fmt.Errorf("the workflow has outlived %s: %w", victim.device, context.Cause(ctx))
+	if status == nil {
+		return farm.Counts{}, err
 	}
-	report := n.workflow.Report()
-	n.workflow = nil
-	if cause := report.Failure; cause == nil || cause.Device != victim.device || cause.Signal != "SIGKILL" {
-		return farm.Counts{}, fmt.Errorf("%s was killed, but the report says: %w", victim.device, child.Ended{Report: report})
-	}
-	return farm.Counts{Timeframes: report.Timeframes, Faults: report.Faults(), Totals: report.Totals}.Plus(-1, before), nil
+	return countsOf(status).Plus(-1, countsOf(n.member.before)), err
 }
 
 func countsOf(status *supervisor.Status) farm.Counts {

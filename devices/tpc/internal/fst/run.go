@@ -1,6 +1,7 @@
 package fst
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,8 +52,9 @@ func (t *test) execute(ctx context.Context, r *run) (err error) {
 	// If a workflow has stopped answering, the stop tells why.
 	stopping, cancel := withPatience(ctx)
 	defer cancel()
-	if r.counts, err = t.site.stop(stopping, r.victim); err != nil || loadErr != nil {
-		return errors.Join(err, loadErr)
+	r.counts, err = t.site.stop(stopping, r.victim)
+	if t.counts = t.counts.Plus(1, r.counts); err != nil || loadErr != nil {
+		return cmp.Or(err, loadErr)
 	}
 	r.elapsed = time.Since(start)
 	for _, m := range r.survivors() {
