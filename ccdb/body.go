@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/md5"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"slices"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // Read returns an object's body, which has been checked against its checksum.
@@ -122,7 +122,7 @@ func (c *Client) receive(response *http.Response, answer *Answer, restart func()
 	if response.StatusCode != http.StatusOK {
 		return statusError(response)
 	}
-	if id, ok := ParseID(response.Header.Get("ETag")); ok && id != answer.ID {
+	if id, ok := protocol.ParseID(response.Header.Get("ETag")); ok && id != answer.ID {
 		return fmt.Errorf("it now gives object %s", id)
 	}
 	if err := c.checkSize(response.ContentLength); err != nil {
@@ -132,7 +132,7 @@ func (c *Client) receive(response *http.Response, answer *Answer, restart func()
 	if err != nil {
 		return err
 	}
-	size, sum, err := Checksum(io.TeeReader(io.LimitReader(response.Body, c.config.MaxBytes+1), to))
+	size, sum, err := protocol.Checksum(io.TeeReader(io.LimitReader(response.Body, c.config.MaxBytes+1), to))
 	if err != nil {
 		return err
 	}
@@ -141,13 +141,6 @@ func (c *Client) receive(response *http.Response, answer *Answer, restart func()
 	}
 	stated, _ := checksumOf(response.Header) // it counts only if the lookup gave none
 	return compareSums(sum, cmp.Or(answer.MD5, stated))
-}
-
-// Checksum reads a body, and returns its size and its MD5 as an [Object] has them.
-func Checksum(body io.Reader) (size int64, sum string, err error) {
-	hash := md5.New()
-	size, err = io.Copy(hash, body)
-	return size, hex.EncodeToString(hash.Sum(nil)), err
 }
 
 func compareSums(got, want string) error {
@@ -163,7 +156,7 @@ func openChecked(path, want string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, sum, err := Checksum(io.NewSectionReader(file, 0, 1<<62))
+	_, sum, err := protocol.Checksum(io.NewSectionReader(file, 0, 1<<62))
 	if err == nil {
 		err = compareSums(sum, want)
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // cache is a folder of bodies, each named by its object's id and checksum, that processes share.
@@ -57,7 +59,7 @@ func (k *cache) open(ctx context.Context, c *Client, answer *Answer) (*os.File, 
 			_ = os.Remove(filepath.Join(k.dir, abandoned.Name()))
 		}
 	}
-	file, err := os.OpenFile(path+"."+NewID()+partSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(path+"."+protocol.NewID()+partSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, failed(err)
 	}
@@ -133,7 +135,7 @@ func (k *cache) files(prefix, suffix string) (found []fs.FileInfo) {
 	entries, _ := os.ReadDir(k.dir)
 	for _, entry := range entries {
 		name := entry.Name()
-		if _, ours := ParseID(name[:min(len(name), 36)]); ours && strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix) {
+		if _, ours := protocol.ParseID(name[:min(len(name), 36)]); ours && strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix) {
 			if info, err := entry.Info(); err == nil {
 				found = append(found, info)
 			}

@@ -15,14 +15,16 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // Defaults of a [Config].
 const (
-	DefaultPatience   = 5 * time.Minute
+	defaultPatience   = 5 * time.Minute
 	DefaultTimeout    = 30 * time.Second
 	DefaultMaxBytes   = 2 << 30
-	DefaultCacheBytes = 16 << 30
+	defaultCacheBytes = 16 << 30
 )
 
 // Config is how a client works. The zero value is usable.
@@ -69,7 +71,7 @@ type source struct {
 // Open returns a client of base, which is a URL, a folder, file://FOLDER, or a list of these
 // split by "," or ";" and tried in order. It contacts nobody.
 func Open(base string, config Config) (*Client, error) {
-	config.Patience, config.Timeout = cmp.Or(config.Patience, DefaultPatience), cmp.Or(config.Timeout, DefaultTimeout)
+	config.Patience, config.Timeout = cmp.Or(config.Patience, defaultPatience), cmp.Or(config.Timeout, DefaultTimeout)
 	config.MaxBytes = cmp.Or(config.MaxBytes, DefaultMaxBytes)
 	if regexp.MustCompile(`://[^/]*@`).MatchString(base) {
 		return nil, errors.New("a CCDB address must not hold a user or password, since it goes into logs and files; use a token or a certificate")
@@ -93,7 +95,7 @@ func Open(base string, config Config) (*Client, error) {
 		return nil, errors.New("no CCDB server or snapshot folder is named")
 	}
 	if config.CacheDir != "" {
-		c.cache = &cache{dir: config.CacheDir, maxBytes: cmp.Or(config.CacheBytes, DefaultCacheBytes)}
+		c.cache = &cache{dir: config.CacheDir, maxBytes: cmp.Or(config.CacheBytes, defaultCacheBytes)}
 	}
 	return c, c.makeTransports()
 }
@@ -116,16 +118,13 @@ func parseSource(name string) (*source, error) {
 	return &source{name: address.String(), url: address}, nil
 }
 
-// StoreIndex is the file that marks a folder as a server's, and not a snapshot.
-const StoreIndex = "index.db"
-
 func openFolder(dir string) (*source, error) {
 	if info, err := os.Stat(dir); err != nil {
 		return nil, fmt.Errorf("%q is neither a snapshot folder nor a URL that starts with http:// or https://: %w", dir, errors.Unwrap(err))
 	} else if !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file; name the folder that holds PATH/%s", dir, snapshotName)
 	}
-	if _, err := os.Stat(filepath.Join(dir, StoreIndex)); err == nil {
+	if _, err := os.Stat(filepath.Join(dir, protocol.StoreIndex)); err == nil {
 		return nil, fmt.Errorf(`%s is the store of a server, not a snapshot; start "ccdb serve" on it and name its URL`, dir)
 	}
 	return &source{name: filepath.Clean(dir)}, nil

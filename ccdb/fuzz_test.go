@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 const someID = "b9f985c3-b4b0-11ec-8fd3-90ce809b24ee"
@@ -55,8 +57,8 @@ func FuzzPath(f *testing.F) {
 	f.Add("TPC/Calib/PadGainFull")
 	f.Add("a/../../b")
 	f.Fuzz(func(t *testing.T, path string) {
-		_, _ = Pattern(path)
-		if CheckPath(path) == nil && (!filepath.IsLocal(path) || filepath.Clean(path) != path) {
+		_, _ = protocol.Pattern(path)
+		if protocol.CheckPath(path) == nil && (!filepath.IsLocal(path) || filepath.Clean(path) != path) {
 			t.Errorf("%q is accepted", path)
 		}
 	})

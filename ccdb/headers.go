@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // SetHeaders describes the object in a response. The names are in O2's spelling, not Go's,
@@ -39,7 +41,7 @@ func (o *Object) disposition() string {
 func objectOf(path string, header http.Header) (Object, error) {
 	object := Object{Path: path, ContentType: header.Get("Content-Type"), Metadata: map[string]string{}}
 	var ok bool
-	if object.ID, ok = ParseID(header.Get("ETag")); !ok {
+	if object.ID, ok = protocol.ParseID(header.Get("ETag")); !ok {
 		return object, fmt.Errorf("the answer's ETag %.100q is no UUID", header.Get("ETag"))
 	}
 	var err error
@@ -50,11 +52,11 @@ func objectOf(path string, header http.Header) (Object, error) {
 	if object.MD5, err = checksumOf(header); err != nil {
 		return object, err
 	}
-	if _, parameters, err := mime.ParseMediaType(header.Get("Content-Disposition")); err == nil && isText(parameters["filename"]) {
+	if _, parameters, err := mime.ParseMediaType(header.Get("Content-Disposition")); err == nil && protocol.IsText(parameters["filename"]) {
 		object.FileName = parameters["filename"]
 	}
 	for key, values := range header {
-		if checkPair(key, values[0]) == nil {
+		if protocol.CheckPair(key, values[0]) == nil {
 			object.Metadata[key] = values[0]
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // maxListingBytes is the most of a listing that a client reads.
@@ -34,31 +34,12 @@ type Listing struct {
 	Subfolders []string
 }
 
-// Pattern compiles the path of a listing if it is a pattern, and else returns nil. With a "%" it is
-// one of SQL, in which that stands for any text. With a "*" it is a regular expression.
-func Pattern(path string) (*regexp.Regexp, error) {
-	expression := path
-	if strings.Contains(path, "%") {
-		expression = strings.ReplaceAll(regexp.QuoteMeta(path), "%", ".*")
-	} else if !strings.Contains(path, "*") {
-		if path == "" {
-			return nil, nil
-		}
-		return nil, CheckPath(path)
-	}
-	pattern, err := regexp.Compile("^(?:" + expression + ")$")
-	if err != nil {
-		return nil, fmt.Errorf("%w pattern %.300q: %w", ErrInvalid, path, err)
-	}
-	return pattern, nil
-}
-
 // List returns the listing of the first server or folder that answers.
 func (c *Client) List(ctx context.Context, query ListQuery) (*Listing, error) {
-	if _, err := Pattern(query.Path); err != nil {
+	if _, err := protocol.Pattern(query.Path); err != nil {
 		return nil, err
 	}
-	if err := CheckMetadata(query.Metadata); err != nil {
+	if err := protocol.CheckMetadata(query.Metadata); err != nil {
 		return nil, err
 	}
 	return retry(ctx, c, func() (*Listing, error) {
@@ -158,15 +139,15 @@ func (o *listedObject) UnmarshalJSON(data []byte) error {
 		FileName: text("fileName"), ContentType: text("contentType", "Content-Type"), Metadata: map[string]string{},
 	}
 	var ok bool
-	if o.ID, ok = ParseID(text("id", "ETag")); !ok {
+	if o.ID, ok = protocol.ParseID(text("id", "ETag")); !ok {
 		return fmt.Errorf("an object of %.300q has no id", o.Path)
 	}
 	if initial := number("initialValidity", "InitialValidityLimit"); initial != o.Until {
 		o.InitialUntil = initial
 	}
 	for key := range fields {
-		if !isReserved(key) {
-			if value := text(key); checkPair(key, value) == nil {
+		if !protocol.IsReserved(key) {
+			if value := text(key); protocol.CheckPair(key, value) == nil {
 				o.Metadata[key] = value
 			}
 		}
@@ -196,7 +177,7 @@ func (c *Client) Describe(ctx context.Context, answer *Answer) (Object, error) {
 }
 
 func (c *Client) listSnapshots(dir string, query ListQuery) (*Listing, error) {
-	pattern, err := Pattern(query.Path)
+	pattern, err := protocol.Pattern(query.Path)
 	if err != nil {
 		return nil, err
 	}

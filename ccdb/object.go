@@ -5,15 +5,13 @@
 package ccdb
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // Forever is the end of a validity that has none.
@@ -60,19 +58,6 @@ func (o *Object) Meta(key string) (value string, ok bool) {
 		}
 	}
 	return "", false
-}
-
-// NewID returns an id for an object. Like CCDB's own it is a time-based UUID, but names no machine.
-func NewID() string {
-	var id uuid.UUID
-	_, _ = rand.Read(id[8:])    // never fails
-	now, _, _ := uuid.GetTime() // never fails
-	binary.BigEndian.PutUint32(id[0:], uint32(now))
-	binary.BigEndian.PutUint16(id[4:], uint16(now>>32))
-	binary.BigEndian.PutUint16(id[6:], uint16(now>>48)&0x0fff|0x1000)
-	id[8] = id[8]&0x3f | 0x80
-	id[10] |= 1
-	return id.String()
 }
 
 // Query asks for the object of a path that is valid at a time.
@@ -137,7 +122,7 @@ var (
 	ErrCorrupt  = errors.New("corrupt")
 	ErrTooLarge = errors.New("too large")
 	// ErrInvalid marks a path, time or metadata that the protocol cannot carry.
-	ErrInvalid = errors.New("invalid")
+	ErrInvalid = protocol.ErrInvalid
 )
 
 // NotFoundError says that every server answered, and none has the object. It is an [ErrNotFound].

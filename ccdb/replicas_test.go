@@ -17,6 +17,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
@@ -32,8 +33,8 @@ func serveText(t *testing.T, text string) string {
 // production answers lookups as CERN's server does: with a redirect to the grid, and a bare 304.
 func production(replicas ...string) http.HandlerFunc {
 	const body = "gain"
-	object := ccdb.Object{ID: ccdb.NewID(), Until: 1000, Created: 5}
-	_, object.MD5, _ = ccdb.Checksum(strings.NewReader(body))
+	object := ccdb.Object{ID: protocol.NewID(), Until: 1000, Created: 5}
+	_, object.MD5, _ = protocol.Checksum(strings.NewReader(body))
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Query().Get("HTTPOnly") == "true":
@@ -220,10 +221,10 @@ func TestUploadRefusals(t *testing.T) {
 
 func TestOpenRefusals(t *testing.T) {
 	store := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(store, ccdb.StoreIndex), nil, 0o666))
+	check(t, os.WriteFile(filepath.Join(store, protocol.StoreIndex), nil, 0o666))
 	for base, want := range map[string]string{
 		",": "no CCDB server", "localhost:8080": "starts with http://", "ftp://localhost": "not of the form", "http://": "not of the form",
-		"http://me:secret@localhost": "password", "http://me:se,cret@localhost": "password", store: "store of a server", filepath.Join(store, ccdb.StoreIndex): "is a file",
+		"http://me:secret@localhost": "password", "http://me:se,cret@localhost": "password", store: "store of a server", filepath.Join(store, protocol.StoreIndex): "is a file",
 	} {
 		_, err := ccdb.Open(base, ccdb.Config{})
 		if wantError(t, err, nil, want); strings.Contains(err.Error(), "me:se") {

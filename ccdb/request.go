@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 const (
@@ -39,7 +41,7 @@ func (e *StatusError) Error() string {
 func statusError(response *http.Response) error {
 	head, _ := io.ReadAll(io.LimitReader(response.Body, 400))
 	err := &StatusError{Code: response.StatusCode}
-	if text := strings.Join(strings.Fields(string(head)), " "); isText(text) && !strings.HasPrefix(text, "<") {
+	if text := strings.Join(strings.Fields(string(head)), " "); protocol.IsText(text) && !strings.HasPrefix(text, "<") {
 		err.Text = text
 	}
 	switch err.Code {

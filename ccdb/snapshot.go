@@ -16,7 +16,8 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/google/uuid"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // A snapshot folder has one object for each path. O2 records its description inside the ROOT file.
@@ -77,7 +78,7 @@ func (c *Client) describeSnapshot(path string, snapshot *snapshotFile) (Object, 
 		return Object{}, err
 	}
 	defer func() { _ = file.Close() }()
-	size, sum, err := Checksum(file)
+	size, sum, err := protocol.Checksum(file)
 	if err != nil {
 		return Object{}, err
 	}
@@ -115,11 +116,11 @@ func (o *Object) readRecorded(source io.ReaderAt, size int64) error {
 	}
 	header, metadata := http.Header{}, map[string]string{}
 	for key, value := range recorded {
-		if header.Set(key, value); checkPair(key, value) == nil {
+		if header.Set(key, value); protocol.CheckPair(key, value) == nil {
 			metadata[key] = value
 		}
 	}
-	if _, ok := ParseID(header.Get("ETag")); !ok {
+	if _, ok := protocol.ParseID(header.Get("ETag")); !ok {
 		header.Set("ETag", o.ID)
 	}
 	if header.Get("Valid-From") != "" || header.Get("Valid-Until") != "" {
@@ -155,7 +156,7 @@ func (c *Client) Snapshot(ctx context.Context, answer *Answer, dir string, overw
 	if err := c.Save(ctx, answer, body.File); err != nil {
 		return err
 	}
-	if object.Size, object.MD5, err = Checksum(body); err != nil {
+	if object.Size, object.MD5, err = protocol.Checksum(body); err != nil {
 		return err
 	}
 	description, err := json.MarshalIndent(object, "", "  ")

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/textproto"
 	"path"
+
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // Writable refuses a client that cannot upload. It must have one server: two cannot agree on what is stored.
@@ -31,14 +33,14 @@ func (c *Client) Upload(ctx context.Context, object Object, body io.ReaderAt) (*
 	}
 	server, mayBeThere := c.sources[0], object.ID != ""
 	failed := func(err error) error { return fmt.Errorf("uploading %s to %s: %w", object.Path, server.name, err) }
-	size, sum, err := Checksum(io.NewSectionReader(body, 0, object.Size))
+	size, sum, err := protocol.Checksum(io.NewSectionReader(body, 0, object.Size))
 	if err == nil && size != object.Size {
 		err = fmt.Errorf("%w: the body has %d bytes, not %d", ErrCorrupt, size, object.Size)
 	}
 	if err = cmp.Or(err, compareSums(sum, object.MD5)); err != nil {
 		return nil, failed(err)
 	}
-	object.ID, object.MD5 = cmp.Or(object.ID, NewID()), sum
+	object.ID, object.MD5 = cmp.Or(object.ID, protocol.NewID()), sum
 	return retry(ctx, c, func() (stored *Object, err error) {
 		if mayBeThere {
 			answer, err := c.lookupAt(ctx, server, Query{Path: object.Path, Time: object.From, ID: object.ID}, nil)
@@ -102,7 +104,7 @@ func refusal(response *http.Response) error {
 
 // SetUntil moves the end of an object's validity.
 func (c *Client) SetUntil(ctx context.Context, object *Object, until int64) error {
-	if err := cmp.Or(c.Writable(), CheckPath(object.Path)); err != nil {
+	if err := cmp.Or(c.Writable(), protocol.CheckPath(object.Path)); err != nil {
 		return err
 	}
 	address := c.sources[0].name + target(object.Path, []int64{object.From, until}, object.ID, nil)

@@ -35,7 +35,7 @@ func Define[T any](name, help string) Definition {
 			return reader, options.Set(reader, values)
 		}
 	}
-	return Definition{
+	return port.Seal(port.Definition{
 		Type:    port.Type{Name: name, Help: help, Options: declared, Recovers: recovers},
 		Sketch:  func() port.Description { return sketch(new(T)) },
 		Decoder: func(name string) *port.Decoder { return findDecoder(reflect.TypeFor[T](), name) },
@@ -43,7 +43,7 @@ func Define[T any](name, help string) Definition {
 			return newDevice(new(T), values)
 		},
 		NewFileReader: newFileReader,
-	}
+	})
 }
 
 // device presents an author's struct to the framework.
@@ -93,7 +93,7 @@ func (d *device) bindFields(author reflect.Value) error {
 		name, tag := strings.ToLower(field.Name), cmp.Or(field.Tag.Get("data"), field.Tag.Get("ccdb"))
 		var err error
 		switch {
-		case !field.IsExported():
+		case !field.IsExported() && (!field.Anonymous || field.Type.Kind() != reflect.Struct):
 			if tag != "" {
 				err = errors.New("it must be exported")
 			}

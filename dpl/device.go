@@ -9,7 +9,7 @@ import (
 
 type (
 	// Definition is a kind of device, made by [Define].
-	Definition = port.Definition
+	Definition = port.Sealed
 	// Setup is what a device is told when it is configured: Name, Replica, Replicas, Threads,
 	// what is wired to its Inputs, and whether the workflow HasConditions.
 	Setup = port.Setup

@@ -16,6 +16,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 type tracks struct {
@@ -72,7 +73,7 @@ func wantError(t *testing.T, err error, part string) {
 }
 
 func TestDescription(t *testing.T) {
-	description := dpl.Define[scripted]("scripted", "").Sketch()
+	description := port.Unseal(dpl.Define[scripted]("scripted", "")).Sketch()
 	out := description.Outputs[1]
 	got := fmt.Sprintln(description.Timer, description.Inputs[0].Descriptor, description.Inputs[0].Need, out.Name, out.Cadence, out.Schema, out.Schema.Tables[0].Columns[0].Unit)
 	want := "1s TST/* optional tracks sporadic {pt float32, hits list of uint32} vertices{position [3]float64} scalars(shift int8, label string, vertices_found bool) GeV/c\n"
@@ -296,7 +297,7 @@ func (s *splitter) Declare() error {
 }
 
 func TestPortsThatDependOnOptions(t *testing.T) {
-	device, err := dpl.Define[splitter]("splitter", "").New(map[string][]string{"lanes": {"3"}})
+	device, err := port.Unseal(dpl.Define[splitter]("splitter", "")).New(map[string][]string{"lanes": {"3"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -82,7 +82,7 @@ func (d *Device) Sync() error { return d.do(func() error { return d.rt.Do(d.rt.D
 // Close waits for the GPU, and frees all that was made on the device.
 func (d *Device) Close() error {
 	err := d.Sync()
-	d.UnpinAll()
+	d.unpinAll()
 	d.lock.Lock()
 	handles := slices.Collect(maps.Keys(d.releases))
 	d.lock.Unlock()

@@ -28,7 +28,7 @@ func (m *Module) Measure(ctx context.Context, trial *Trial, duration time.Durati
 	}
 	defer attempt.Free()
 	d.PinOnUse(func(memory []byte) ([]byte, bool) { return memory, true })
-	defer d.UnpinAll()
+	defer d.unpinAll()
 	defer d.PinOnUse(nil)
 
 	timing := Timing{ByKernel: map[string]bench.Times{}}

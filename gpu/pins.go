@@ -43,8 +43,8 @@ func (d *Device) Unpin(memory []byte) error {
 	return d.unpin(from, from+uintptr(len(memory)))
 }
 
-// UnpinAll ends all registrations.
-func (d *Device) UnpinAll() { _ = d.unpin(0, ^uintptr(0)) }
+// unpinAll ends all registrations.
+func (d *Device) unpinAll() { _ = d.unpin(0, ^uintptr(0)) }
 
 func (d *Device) unpin(from, to uintptr) error {
 	p := &d.pins

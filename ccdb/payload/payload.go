@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Key is the object's name in its file.
 const Key = "ccdb_object"
 
-// Errors, which come wrapped in the details. Those of [rootio] pass through as well.
+// Errors, which come wrapped in the details.
 var (
 	ErrWrongType = errors.New("wrong type of object")
 	ErrBadValue  = errors.New("impossible value")
@@ -24,8 +24,8 @@ var (
 // SmallBytes is a limit for objects of a few numbers.
 const SmallBytes = 64 << 10
 
-// Read decodes a file's object, by the rules of [rootio.Unmarshal].
-// It must be of the given C++ type, and take at most maxBytes when decompressed.
+// Read decodes a file's object, which must be of the given C++ type, and take at most maxBytes when decompressed.
+// A struct field of into takes the member that its tag names, as in `root:"mName"`, which must exist unless ",optional" follows.
 func Read(data []byte, typeName string, maxBytes int, into any) error {
 	file, err := rootio.Open(bytes.NewReader(data), int64(len(data)))
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/gpu"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // GPU is a device's card, or the lack of one. It lasts over all runs.
@@ -25,9 +26,9 @@ func (o *Options) Open(ctx context.Context, setup *dpl.Setup, stage gpu.Stage, s
 	if err := o.check(); err != nil || o.GPU == off {
 		return g, err
 	}
-	if g.optional && setup.Fallback != nil {
+	if g.optional && port.HooksOf(setup).Fallback != nil {
 		// Before ROCm 7, a fault in a kernel aborts the process.
-		defer setup.Fallback("gpu", off)()
+		defer port.HooksOf(setup).Fallback("gpu", off)()
 	}
 	err := g.open(ctx, o, setup, stage, setUp)
 	if err == nil {
@@ -65,9 +66,9 @@ func (g *GPU) open(ctx context.Context, o *Options, setup *dpl.Setup, stage gpu.
 	if err := setUp(module); err != nil {
 		return err
 	}
-	if device := g.device; setup.Pin != nil {
+	if device := g.device; port.HooksOf(setup).Pin != nil {
 		// That fails only on a broken GPU, which the next timeframe reports.
-		device.PinOnUse(setup.Pin(func(memory []byte) { _ = device.Unpin(memory) }))
+		device.PinOnUse(port.HooksOf(setup).Pin(func(memory []byte) { _ = device.Unpin(memory) }))
 	}
 	slog.InfoContext(ctx, "using "+card.String(), "bus", card.Bus, "driver", card.Driver, "variant", module.Variant.Name, "embedded", module.Embedded)
 	return nil

@@ -16,8 +16,8 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// Devices are arrow-writer and arrow-reader.
-var Devices = []dpl.Definition{
+// devices are arrow-writer and arrow-reader.
+var devices = []dpl.Definition{
 	dpl.Define[writer]("arrow-writer", "Saves outputs of any type as Arrow IPC files."),
 	dpl.Define[reader]("arrow-reader", "Replays what arrow-writer saved, as the source of a workflow."),
 }

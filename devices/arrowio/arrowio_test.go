@@ -23,7 +23,7 @@ import (
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
-var writerDevice, readerDevice = Devices[0], Devices[1]
+var writerDevice, readerDevice = devices[0], devices[1]
 
 var background = context.Background()
 

@@ -17,17 +17,17 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Recognize reports whether a file that starts with these bytes is an Arrow IPC file.
-func Recognize(head []byte) bool { return bytes.HasPrefix(head, ipc.Magic) }
+// recognise reports whether a file that starts with these bytes is an Arrow IPC file.
+func recognise(head []byte) bool { return bytes.HasPrefix(head, ipc.Magic) }
 
-// Limits of what Inspect lists.
+// Limits of what inspect lists.
 const (
 	shownRows      = 5
 	shownCellBytes = 60
 )
 
-// Inspect describes an Arrow IPC file: its size, columns with units, metadata and first rows.
-func Inspect(out io.Writer, path string) error {
+// inspect describes an Arrow IPC file: its size, columns with units, metadata and first rows.
+func inspect(out io.Writer, path string) error {
 	file, err := openFile(path)
 	if err != nil {
 		return err

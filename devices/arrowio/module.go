@@ -4,6 +4,6 @@ import "github.com/driftline-dpl/driftline/dpl/app"
 
 // Module adds the Arrow devices, and Arrow files for "inspect", to a program.
 var Module = app.Module{
-	Devices:    Devices,
-	Inspectors: []app.Inspector{{Kind: "Arrow IPC files", Recognises: Recognize, Inspect: Inspect}},
+	Devices:    devices,
+	Inspectors: []app.Inspector{{Kind: "Arrow IPC files", Recognises: recognise, Inspect: inspect}},
 }

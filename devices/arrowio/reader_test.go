@@ -115,7 +115,7 @@ func TestInspect(t *testing.T) {
 		"timeframes-000001.arrow": {"first_orbit", "completed", "a.tf", "[1 values]"},
 	} {
 		var out strings.Builder
-		check(t, Inspect(&out, filepath.Join(dir, name)))
+		check(t, inspect(&out, filepath.Join(dir, name)))
 		for _, part := range parts {
 			if !strings.Contains(out.String(), part) {
 				t.Errorf("%q is missing in\n%s", part, &out)
@@ -148,7 +148,7 @@ func FuzzFile(f *testing.F) {
 		path := filepath.Join(dir, files[int(which)%len(files)])
 		check(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
 		check(t, os.WriteFile(path, content, 0o666))
-		if err := Inspect(io.Discard, path); err != nil && !strings.Contains(err.Error(), path) {
+		if err := inspect(io.Discard, path); err != nil && !strings.Contains(err.Error(), path) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 		if _, _, _, err := replayAll("input=" + dir); err != nil && !strings.Contains(err.Error(), dir) && !strings.Contains(err.Error(), "the memory has") {

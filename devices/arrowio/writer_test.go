@@ -152,7 +152,7 @@ func BenchmarkWriter(b *testing.B) {
 }
 
 func benchmarkData(b *testing.B, rows int) *dpl.Data {
-	device, err := dpl.Define[clusterSource]("source", "").New(nil)
+	device, err := port.Unseal(dpl.Define[clusterSource]("source", "")).New(nil)
 	check(b, err)
 	data := &dpl.Data{Layout: port.NewLayout(device.Description().Outputs[0].Schema), Lengths: []int{rows}}
 	for _, buffer := range data.Buffers {

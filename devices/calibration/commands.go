@@ -42,7 +42,7 @@ func runCommand(run func(context.Context) error) error {
 type connection struct {
 	Base        string        `name:"ccdb" required:"" placeholder:"URL|DIR" help:"The server. For reading it may be a snapshot folder, or a list."`
 	Patience    time.Duration `default:"30s" help:"How long to retry."`
-	Credentials `embed:""`
+	credentials `embed:""`
 }
 
 // with runs a command with its client.

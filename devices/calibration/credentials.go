@@ -12,8 +12,8 @@ import (
 	"github.com/driftline-dpl/driftline/ccdb"
 )
 
-// Credentials are options of the populator and flags of the commands.
-type Credentials struct {
+// credentials are options of the populator and flags of the commands.
+type credentials struct {
 	TokenFile string `option:"token-file" flag:"ccdb-token-file" name:"ccdb-token-file" placeholder:"FILE" help:"A file with the token that the server wants for writing."`
 	Cert      string `option:"cert" flag:"ccdb-cert" name:"ccdb-cert" placeholder:"FILE" help:"A client certificate, as PEM."`
 	Key       string `option:"key" flag:"ccdb-key" name:"ccdb-key" placeholder:"FILE" help:"Its key, if that is in a file of its own."`
@@ -21,7 +21,7 @@ type Credentials struct {
 }
 
 // addTo returns the configuration with the credentials.
-func (c *Credentials) addTo(config ccdb.Config) (_ ccdb.Config, err error) {
+func (c *credentials) addTo(config ccdb.Config) (_ ccdb.Config, err error) {
 	config.CertFile, config.KeyFile, config.CAFile = c.Cert, c.Key, c.CA
 	if c.TokenFile != "" {
 		config.Token, err = readToken(c.TokenFile)
@@ -29,7 +29,7 @@ func (c *Credentials) addTo(config ccdb.Config) (_ ccdb.Config, err error) {
 	return config, err
 }
 
-func (c *Credentials) open(base string, config ccdb.Config) (*ccdb.Client, error) {
+func (c *credentials) open(base string, config ccdb.Config) (*ccdb.Client, error) {
 	config, err := c.addTo(config)
 	if err != nil {
 		return nil, err

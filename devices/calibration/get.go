@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 type getCommand struct {
@@ -101,7 +102,7 @@ func (c *snapshotCommand) run(ctx context.Context, client *ccdb.Client) (failure
 
 // expand returns the paths that the query's path or pattern stands for.
 func expand(ctx context.Context, client *ccdb.Client, query ccdb.Query) (paths []string, err error) {
-	if pattern, err := ccdb.Pattern(query.Path); err != nil {
+	if pattern, err := protocol.Pattern(query.Path); err != nil {
 		return nil, err
 	} else if pattern == nil {
 		return []string{query.Path}, nil

@@ -18,7 +18,7 @@ import (
 
 // Module adds ccdb-populator and the command "ccdb" to a program.
 var Module = app.Module{
-	Devices:  []dpl.Definition{Populator()},
+	Devices:  []dpl.Definition{populatorDevice()},
 	Commands: []app.Command{{Name: "ccdb", Help: "Serve, store, fetch or list calibration objects.", Flags: new(commands)}},
 }
 

@@ -19,8 +19,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/ccdb/spool"
 )
 
-// Populator returns the definition of ccdb-populator.
-func Populator() dpl.Definition {
+// populatorDevice returns the definition of ccdb-populator.
+func populatorDevice() dpl.Definition {
 	return dpl.Define[populator]("ccdb-populator", "Keeps calibration objects on disk, and uploads them to the server that --ccdb-upload names.")
 }
 
@@ -36,7 +36,7 @@ type populator struct {
 	Upload   string        `option:"upload" flag:"ccdb-upload" help:"The URL of the server that calibration objects are uploaded to. Without it they stay on disk."`
 	Spool    string        `option:"spool" flag:"ccdb-spool" help:"The folder that keeps calibration objects until they are uploaded. By default ccdb-spool in the output folder."`
 	Patience time.Duration `option:"patience" default:"40s" help:"How long the end of a run waits for an object to be uploaded, before the job fails."`
-	Credentials
+	credentials
 
 	client *ccdb.Client // nil without a server
 	// running is ended with the device, in case its run does not finish.

@@ -32,7 +32,7 @@ func result(path string, from int64) Object {
 
 func startPopulator(t *testing.T, run dpl.Run, objects []Object, options ...string) *dpltest.Device {
 	t.Helper()
-	device, err := dpltest.Start(t.Context(), Populator(), dpltest.Config{Options: options, Run: run})
+	device, err := dpltest.Start(t.Context(), populatorDevice(), dpltest.Config{Options: options, Run: run})
 	check(t, err)
 	t.Cleanup(func() { check(t, device.Close()) })
 	table, err := tableOf(objects...)
@@ -151,7 +151,7 @@ func TestAdjustableObjectsEndTheirPredecessor(t *testing.T) {
 
 func TestPopulatorRefusals(t *testing.T) {
 	for want, option := range map[string]string{"--output or --ccdb-spool": "patience=1s", "one server": "upload=" + t.TempDir(), "above 0": "patience=0s"} {
-		_, err := dpltest.Start(t.Context(), Populator(), dpltest.Config{Options: []string{option}})
+		_, err := dpltest.Start(t.Context(), populatorDevice(), dpltest.Config{Options: []string{option}})
 		clitest.Contains(t, fmt.Sprint(err), want)
 	}
 	_, err := tableOf(result("../a", 1))

@@ -9,8 +9,8 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/internal/ccdb/spool"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 type putCommand struct {

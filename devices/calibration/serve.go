@@ -18,6 +18,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/internal/bytesize"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 	"github.com/driftline-dpl/driftline/internal/ccdb/server"
 )
 
@@ -36,7 +37,7 @@ type serveCommand struct {
 	Upstream    string        `group:"Proxy" placeholder:"URL" help:"Be a caching proxy of this server, or list of servers."`
 	MaxAge      time.Duration `group:"Proxy" default:"0s" help:"Repeat an answer for this long without asking the upstream whether it still holds."`
 	CacheSize   bytesize.Size `group:"Proxy" default:"16GiB" help:"The bound on the cache."`
-	Credentials `embed:"" group:"Proxy"`
+	credentials `embed:"" group:"Proxy"`
 }
 
 func (c *serveCommand) Run() error { return runCommand(c.run) }
@@ -91,7 +92,7 @@ func (c *serveCommand) listen() (listener net.Listener, url string, err error) {
 	address := strings.TrimSpace(c.Listen)
 	if port := strings.TrimPrefix(address, ":"); !strings.Contains(port, ":") {
 		address = "127.0.0.1:" + port
-		if !ccdb.IsNumber(port) {
+		if !protocol.IsNumber(port) {
 			return nil, "", fmt.Errorf("--listen %q has no port", c.Listen)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // network is an address, or a range of them in CIDR notation.
@@ -39,5 +40,5 @@ func (p pairs) metadata() (map[string]string, error) {
 		}
 		metadata[key] = value
 	}
-	return metadata, ccdb.CheckMetadata(metadata)
+	return metadata, protocol.CheckMetadata(metadata)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/inputs"
+	"github.com/driftline-dpl/driftline/devices/internal/unused"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
 	"github.com/driftline-dpl/driftline/dpl"
 )
@@ -26,7 +27,7 @@ type loader struct {
 
 	tables []table
 	ballot ballot
-	unused unused
+	unused unused.Tally
 	mark   uint64
 	// damage is held back until the timeframe is known to be selected.
 	damage []error
@@ -77,7 +78,7 @@ func (l *loader) load(ctx context.Context, header tffile.Header, found bool, pre
 		l.tf.Fail(l.failure)
 		return nil //nolint:nilerr // only this timeframe fails
 	}
-	if err := l.unused.settle(l.device.Leftovers, l.tf); err != nil {
+	if err := l.unused.Settle(l.device.Unused, l.tf); err != nil {
 		return l.input.Blame(fmt.Errorf("timeframe %d %w", l.meta.Number, err))
 	}
 	for _, cause := range slices.Concat(l.damage, dissent) {
@@ -108,7 +109,7 @@ func (l *loader) loadBlock(ctx context.Context, header *tffile.Header) error {
 		output = len(detectors)
 	}
 	if !l.device.Blocks[output].Wanted() {
-		l.unused.addBlock(header)
+		l.unused.AddBlock(header)
 		return nil
 	}
 	table := &l.tables[output]
@@ -136,8 +137,8 @@ func (l *loader) loadBlock(ctx context.Context, header *tffile.Header) error {
 	if output < len(detectors) && !header.HasOrbit() {
 		l.ballot.addPage(payload)
 	}
-	if l.device.minds(header.Link) {
-		l.unused.addTPCPages(payload)
+	if l.device.Unused.Minds(header.Link) {
+		l.unused.AddTPCPages(payload)
 	}
 	return nil
 }

@@ -6,4 +6,4 @@ import (
 )
 
 // Module adds tf-reader to a program.
-var Module = app.Module{Devices: []dpl.Definition{Reader()}}
+var Module = app.Module{Devices: []dpl.Definition{readerDevice()}}

@@ -12,13 +12,14 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/driftline-dpl/driftline/devices/inputs"
+	"github.com/driftline-dpl/driftline/devices/internal/unused"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/raw/tffile"
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// Reader returns the definition of tf-reader.
-func Reader() dpl.Definition {
+// readerDevice returns the definition of tf-reader.
+func readerDevice() dpl.Definition {
 	return dpl.Define[reader]("tf-reader", "Reads raw timeframes from .tf and .tf.zst files.")
 }
 
@@ -28,13 +29,13 @@ var detectors = []string{
 	"FT0", "FV0", "FDD", "CTP", "FOC", "TST",
 }
 
-// OtherBlocks is the descriptor of all blocks that are not a detector's raw data.
-const OtherBlocks = "FLP/OTHERBLOCKS"
+// otherBlocks is the descriptor of all blocks that are not a detector's raw data.
+const otherBlocks = "FLP/OTHERBLOCKS"
 
 var rawFiles = inputs.Kind{Patterns: []string{"*.tf", "*.tf.zst"}}
 
 type reader struct {
-	// Blocks has an output for each of the detectors, and then OtherBlocks.
+	// Blocks has an output for each of the detectors, and then otherBlocks.
 	Blocks []dpl.Output[rawdata.Blocks]
 
 	inputs.Options
@@ -42,7 +43,7 @@ type reader struct {
 	MaxTimeframes uint64   `option:"max-timeframes" default:"0" help:"End after this many timeframes; 0 is no limit."`
 	Rate          float64  `option:"rate" effect:"none" default:"0" help:"Replay at most this many timeframes a second; 0 is no limit."`
 	Share         share    `option:"share" help:"Read only part I of N of the links, given as I/N, so that N readout nodes can replay the same files."`
-	Leftovers
+	Unused        unused.Options
 
 	memory int64
 	// reading is closed with the device, in case its run does not finish.
@@ -53,7 +54,7 @@ func (r *reader) Declare() error {
 	for _, origin := range detectors {
 		r.Blocks = append(r.Blocks, dpl.NewOutput[rawdata.Blocks](origin+"/"+tffile.RawData))
 	}
-	r.Blocks = append(r.Blocks, dpl.NewOutput[rawdata.Blocks](OtherBlocks))
+	r.Blocks = append(r.Blocks, dpl.NewOutput[rawdata.Blocks](otherBlocks))
 	if !(r.Rate >= 0) || math.IsInf(r.Rate, 0) {
 		return fmt.Errorf("option rate is %g; give a number of timeframes a second, or 0 for no limit", r.Rate)
 	}

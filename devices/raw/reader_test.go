@@ -69,7 +69,7 @@ func input(tb testing.TB, files ...[]byte) string {
 }
 
 func start(tb testing.TB, config dpltest.Config) *dpltest.Device {
-	device, err := dpltest.Start(tb.Context(), Reader(), config)
+	device, err := dpltest.Start(tb.Context(), readerDevice(), config)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -144,7 +144,7 @@ func TestBlocksGoToTheirOutputs(t *testing.T) {
 	device := start(t, dpltest.Config{Options: []string{input(t, file, zstd.EncodeTo(nil, file))}, Unwanted: []string{"TOF/RAWDATA"}})
 	for range 2 {
 		result := next(t, device)
-		its, other := dpltest.Out[rawdata.Blocks](result, "ITS/RAWDATA"), dpltest.Out[rawdata.Blocks](result, OtherBlocks)
+		its, other := dpltest.Out[rawdata.Blocks](result, "ITS/RAWDATA"), dpltest.Out[rawdata.Blocks](result, otherBlocks)
 		if len(result.Values) != 2 || its.Len() != 2 || !bytes.Equal(its.Payload.Row(0), large) || its.Mark != 99 {
 			t.Errorf("%d outputs; ITS has %d blocks and the mark %d", len(result.Values), its.Len(), its.Mark)
 		}
@@ -206,7 +206,7 @@ func TestSelectionAndLoops(t *testing.T) {
 	expect(t, options(in, "select=2", "loop=-1", "max-timeframes=2"), "0.tf #2", "0.tf #2")
 	expect(t, options(in, "select=6", "loop=-1"), "none of the 5 timeframes has a counter that option select names")
 	for _, wrong := range []string{"select=3-1", "select=x", "rate=-1", "only=its"} {
-		if _, err := dpltest.Start(t.Context(), Reader(), options(in, wrong)); err == nil {
+		if _, err := dpltest.Start(t.Context(), readerDevice(), options(in, wrong)); err == nil {
 			t.Errorf("%s is accepted", wrong)
 		}
 	}
@@ -223,7 +223,7 @@ func TestRateWaitsUntilTheRunStops(t *testing.T) {
 
 func TestUnusedDataIsRefusedOrCounted(t *testing.T) {
 	notice := block("FLP", "DISTSUBTIMEFRAME", 0, make([]byte, 32))
-	config := dpltest.Config{Unwanted: []string{"ITS/RAWDATA", OtherBlocks}, Options: []string{"refuse-unused=true", input(t,
+	config := dpltest.Config{Unwanted: []string{"ITS/RAWDATA", otherBlocks}, Options: []string{"refuse-unused=true", input(t,
 		marshal(t, 1, tpcBlock(0, 2), notice),
 		marshal(t, 2, tpcBlock(0, 2), tpcBlock(1, 3), tpcBlock(2, 4), block("ITS", tffile.RawData, 0, []byte("its"))))}}
 	expect(t, config, "0.tf #1", "stop: 1.tf: timeframe 1 has data that this workflow would not store: "+

@@ -17,8 +17,8 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-// Clusterer returns the definition of tpc-clusterer.
-func Clusterer() dpl.Definition {
+// clustererDevice returns the definition of tpc-clusterer.
+func clustererDevice() dpl.Definition {
 	return dpl.Define[clusterer]("tpc-clusterer", "Decodes the TPC's zero-suppressed pages and finds clusters.")
 }
 

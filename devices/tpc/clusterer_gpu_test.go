@@ -47,7 +47,7 @@ func startClusterer(t *testing.T, standIn *gputest.StandIn, mode string) *dpltes
 		options = append(options, name+"="+value)
 	}
 	conditions[calib.PadGainPath] = uniformGain(t, 0.5)
-	device, err := dpltest.Start(t.Context(), Clusterer(), dpltest.Config{Options: options, Conditions: conditions})
+	device, err := dpltest.Start(t.Context(), clustererDevice(), dpltest.Config{Options: options, Conditions: conditions})
 	cctest.Check(t, err)
 	t.Cleanup(func() { cctest.Check(t, device.Close()) })
 	return device

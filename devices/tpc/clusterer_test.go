@@ -46,7 +46,7 @@ func simulatorPadMap(t *testing.T) string {
 }
 
 func runClusterer(t *testing.T, config dpltest.Config, raw *rawdata.Blocks) (*dpltest.Result, error) {
-	device, err := dpltest.Start(t.Context(), Clusterer(), config)
+	device, err := dpltest.Start(t.Context(), clustererDevice(), config)
 	if err != nil {
 		return nil, err
 	}

@@ -30,9 +30,9 @@ func TestCompressorLosesOnlyWhatItIsAskedTo(t *testing.T) {
 	clusters := cctest.Clusters(t, "pp/clusters")
 	triggers := &tpcdata.Triggers{Orbit: []uint32{7}, BunchCrossing: []uint16{55}, Type: []uint8{4}}
 	roundTrip := func(options ...string) (map[string]int64, []cctest.Cluster) {
-		compressed := processOnce(t, Compressor(), append(options, "bz=-5.00668", "orbits=2"),
+		compressed := processOnce(t, compressorDevice(), append(options, "bz=-5.00668", "orbits=2"),
 			dpltest.In("TPC/CLUSTERS", cctest.Table(clusters)), dpltest.In("TPC/TRACKHITS", cctest.Tracks(t, "pp")), dpltest.In("TPC/TRIGGERS", triggers))
-		decoded := processOnce(t, Decompressor(), nil, compressed.Values...)
+		decoded := processOnce(t, decompressorDevice(), nil, compressed.Values...)
 		rows := decompressedRows(decoded)
 		if got := dpltest.Out[tpcdata.Triggers](decoded, "TPC/TRIGGERS"); !reflect.DeepEqual(got, triggers) || decoded.Counts["clusters"] != int64(len(rows)) {
 			t.Errorf("the triggers are %+v and the counts %v", got, decoded.Counts)
@@ -54,28 +54,28 @@ func TestCompressorLosesOnlyWhatItIsAskedTo(t *testing.T) {
 
 func TestCompressorFailsATimeframeThatItCannotStore(t *testing.T) {
 	late := dpltest.In("TPC/CLUSTERS", cctest.Table([]cctest.Cluster{{Time: 1 << 24}}))
-	if result := processOnce(t, Compressor(), []string{"bz=0", "orbits=2"}, late); !strings.Contains(result.Failure, "cannot hold") {
+	if result := processOnce(t, compressorDevice(), []string{"bz=0", "orbits=2"}, late); !strings.Contains(result.Failure, "cannot hold") {
 		t.Errorf("the result is %+v", result.Result)
 	}
 }
 
 func TestCompressorRecordsAnEmptyTriggeredTimeframe(t *testing.T) {
-	result := processOnce(t, Compressor(), []string{"bz=2", "orbits=2", "triggered=true"}, dpltest.In("TPC/CLUSTERS", &tpcdata.Clusters{}))
-	if c := compressedOf(result); c.Bz != 2 || c.MaxTimeBin != 0 || len(decompressedRows(processOnce(t, Decompressor(), nil, result.Values...))) != 0 {
+	result := processOnce(t, compressorDevice(), []string{"bz=2", "orbits=2", "triggered=true"}, dpltest.In("TPC/CLUSTERS", &tpcdata.Clusters{}))
+	if c := compressedOf(result); c.Bz != 2 || c.MaxTimeBin != 0 || len(decompressedRows(processOnce(t, decompressorDevice(), nil, result.Values...))) != 0 {
 		t.Errorf("the field is %v and the length %d", c.Bz, c.MaxTimeBin)
 	}
 }
 
 func TestDecompressorReportsDamage(t *testing.T) {
 	columns := cctest.Columns(t, "cc-damaged/cc")
-	result := processOnce(t, Decompressor(), nil, dpltest.In("TPC/COMPCLUSTERS", columns))
+	result := processOnce(t, decompressorDevice(), nil, dpltest.In("TPC/COMPCLUSTERS", columns))
 	cctest.Same(t, decompressedRows(result), cctest.Clusters(t, "cc-damaged/decompressed"))
 	if len(result.Damage) != 1 || !maps.Equal(result.Counts, map[string]int64{"clusters": 24206, "lost_clusters": 32340 - 24206}) {
 		t.Errorf("the result is %+v", result.Result)
 	}
 
 	columns.Residuals.RowDiff[9] = 200
-	if result := processOnce(t, Decompressor(), nil, dpltest.In("TPC/COMPCLUSTERS", columns)); !strings.Contains(result.Failure, "corrupt") {
+	if result := processOnce(t, decompressorDevice(), nil, dpltest.In("TPC/COMPCLUSTERS", columns)); !strings.Contains(result.Failure, "corrupt") {
 		t.Errorf("the result is %+v", result.Result)
 	}
 }

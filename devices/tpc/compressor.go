@@ -10,8 +10,8 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// Compressor returns the definition of tpc-compressor.
-func Compressor() dpl.Definition {
+// compressorDevice returns the definition of tpc-compressor.
+func compressorDevice() dpl.Definition {
 	return dpl.Define[compressor]("tpc-compressor", "Turns clusters, and their tracks if there are any, into the columns of a CTF.")
 }
 

@@ -44,7 +44,7 @@ func TestClustererFollowsItsConditions(t *testing.T) {
 	conditions := runConditions(t)
 	conditions[calib.PadGainPath] = uniformGain(t, 0.5)
 	conditions[calib.PadMapPath] = payloadtest.File(t, calib.PadMapClass, geometry.SyntheticWiring().Channels())
-	device, err := dpltest.Start(t.Context(), Clusterer(), dpltest.Config{Conditions: conditions})
+	device, err := dpltest.Start(t.Context(), clustererDevice(), dpltest.Config{Conditions: conditions})
 	cctest.Check(t, err)
 	requireCharges := func(firstOrbit uint32, want ...uint16) {
 		t.Helper()
@@ -109,7 +109,7 @@ func TestFieldAndLengthComeFromOptionsOrElseConditions(t *testing.T) {
 			return fmt.Sprint(compressedOf(result).Bz, compressedOf(result).MaxTimeBin)
 		}
 		config := dpltest.Config{Options: strings.Fields(c.options), Conditions: c.conditions}
-		compressor, err := dpltest.Start(t.Context(), Compressor(), config)
+		compressor, err := dpltest.Start(t.Context(), compressorDevice(), config)
 		cctest.Check(t, err)
 		compressed := describe(compressor.Process(t.Context(), dpltest.In("TPC/CLUSTERS", &tpcdata.Clusters{})))
 		config.Options = append(config.Options, old)

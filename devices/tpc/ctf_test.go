@@ -50,7 +50,7 @@ func storeCTF(t *testing.T, changes ...func(*ctf.Coded)) string {
 
 // readCTFs runs ctf-reader to its end. The last result is that of the call that ended it.
 func readCTFs(t *testing.T, config dpltest.Config) (results []*dpltest.Result, err error) {
-	device, err := dpltest.Start(t.Context(), CTFReader(), config)
+	device, err := dpltest.Start(t.Context(), ctfReaderDevice(), config)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func compressedOf(result *dpltest.Result) *tpcdata.Compressed {
 func TestCTFWriterToReader(t *testing.T) {
 	run := dpl.Run{Output: outfile.Folder{Dir: filepath.Join(t.TempDir(), "new"), Node: "epn1"}, Properties: map[string]string{"lhc_period": "LHC24a"}}
 	doneDir := filepath.Join(t.TempDir(), "done")
-	writer, err := dpltest.Start(t.Context(), CTFWriter(), dpltest.Config{Options: []string{"file-timeframes=2", "done-dir=" + doneDir}, Run: run})
+	writer, err := dpltest.Start(t.Context(), ctfWriterDevice(), dpltest.Config{Options: []string{"file-timeframes=2", "done-dir=" + doneDir}, Run: run})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -119,7 +119,7 @@ func TestCTFWriterRefusals(t *testing.T) {
 		"not a size":    {Run: run, Options: []string{"file-size=big"}},
 		"--bz":          {Run: run},
 	} {
-		writer, err := dpltest.Start(t.Context(), CTFWriter(), config)
+		writer, err := dpltest.Start(t.Context(), ctfWriterDevice(), config)
 		if err == nil {
 			_, err = writer.Process(t.Context(), dpltest.In("TPC/COMPCLUSTERS", unknownField))
 			err = errors.Join(err, writer.Close())

@@ -77,7 +77,7 @@ func TestNextRunFinishesTheCTFOfAKilledSupervisor(t *testing.T) {
 			return err != nil || errors.Join(outfile.Lock(file), file.Close()) == nil
 		})
 	}
-	writer, err := dpltest.Start(t.Context(), CTFWriter(), dpltest.Config{Run: dpl.Run{Output: outfile.Folder{Dir: dir}}})
+	writer, err := dpltest.Start(t.Context(), ctfWriterDevice(), dpltest.Config{Run: dpl.Run{Output: outfile.Folder{Dir: dir}}})
 	cctest.Check(t, err)
 	if stored := int(storedTimeframes(t, dir)); writer.Close() != nil || stored < status.Timeframes.Completed {
 		t.Errorf("%d of %d completed timeframes are stored", stored, status.Timeframes.Completed)
@@ -87,7 +87,7 @@ func TestNextRunFinishesTheCTFOfAKilledSupervisor(t *testing.T) {
 func TestCTFWriterThatCannotGoOnKeepsWhatItHas(t *testing.T) {
 	run := dpl.Run{Output: outfile.Folder{Dir: t.TempDir(), Node: "node"}}
 	taken := filepath.Join(run.Output.Dir, "o2_ctf_run00000005_orbit0000000000_tf0000000001_node.root")
-	writer, err := dpltest.Start(t.Context(), CTFWriter(), dpltest.Config{Run: run})
+	writer, err := dpltest.Start(t.Context(), ctfWriterDevice(), dpltest.Config{Run: run})
 	if err = errors.Join(err, os.Rename(storeCTF(t, nil), taken)); err != nil {
 		t.Fatal(err)
 	}

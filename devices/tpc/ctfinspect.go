@@ -9,10 +9,10 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/ctf"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/dpl/app"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 var ctfInspector = app.Inspector{

@@ -16,8 +16,8 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// CTFReader returns the definition of ctf-reader.
-func CTFReader() dpl.Definition {
+// ctfReaderDevice returns the definition of ctf-reader.
+func ctfReaderDevice() dpl.Definition {
 	return dpl.Define[ctfReader]("ctf-reader", "Reads the TPC's compressed clusters from O2's CTF files.")
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 )
 
-// CTFWriter returns the definition of ctf-writer.
-func CTFWriter() dpl.Definition {
+// ctfWriterDevice returns the definition of ctf-writer.
+func ctfWriterDevice() dpl.Definition {
 	return dpl.Define[ctfWriter]("ctf-writer", "Entropy-codes compressed clusters and stores them in O2's CTF files.")
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/driftline-dpl/driftline/gpu"
 )
 
-// Decompressor returns the definition of tpc-decompressor.
-func Decompressor() dpl.Definition {
+// decompressorDevice returns the definition of tpc-decompressor.
+func decompressorDevice() dpl.Definition {
 	return dpl.Define[decompressor]("tpc-decompressor", "Turns the columns of a CTF into clusters.")
 }
 

@@ -47,7 +47,7 @@ func TestDecompressorOnAGPUFailsOnlyTheCorruptTimeframe(t *testing.T) {
 	for _, columns := range []*tpcdata.Compressed{corrupt, sound} {
 		got, err := device.Process(t.Context(), dpltest.In("TPC/COMPCLUSTERS", columns))
 		cctest.Check(t, err)
-		want := processOnce(t, Decompressor(), []string{"gpu=off"}, dpltest.In("TPC/COMPCLUSTERS", columns))
+		want := processOnce(t, decompressorDevice(), []string{"gpu=off"}, dpltest.In("TPC/COMPCLUSTERS", columns))
 		if got.Failure != want.Failure || strings.Contains(got.Failure, "does not exist") != (columns == corrupt) {
 			t.Errorf("the failure is %q, but on the CPU %q", got.Failure, want.Failure)
 		}
@@ -79,7 +79,7 @@ func startDecompressor(t *testing.T, config gputest.Config, mode string) *dpltes
 	for name, value := range byName {
 		options = append(options, name+"="+value)
 	}
-	device, err := dpltest.Start(t.Context(), Decompressor(), dpltest.Config{Options: options})
+	device, err := dpltest.Start(t.Context(), decompressorDevice(), dpltest.Config{Options: options})
 	cctest.Check(t, err)
 	t.Cleanup(func() { cctest.Check(t, device.Close()) })
 	return device

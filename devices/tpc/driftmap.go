@@ -15,8 +15,8 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// DriftMapper returns the definition of tpc-drift-map.
-func DriftMapper() dpl.Definition {
+// driftMapperDevice returns the definition of tpc-drift-map.
+func driftMapperDevice() dpl.Definition {
 	return dpl.Define[driftMapper]("tpc-drift-map", "Merges the drift velocity and the distortion maps into one table for the node.")
 }
 

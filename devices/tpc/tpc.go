@@ -13,13 +13,13 @@ import (
 // packages raw, arrowio and calibration.
 var Module = app.Module{
 	Devices: append([]dpl.Definition{
-		Clusterer(),
-		DriftMapper(),
-		Tracker(),
-		Compressor(),
-		Decompressor(),
-		CTFReader(),
-		CTFWriter(),
+		clustererDevice(),
+		driftMapperDevice(),
+		trackerDevice(),
+		compressorDevice(),
+		decompressorDevice(),
+		ctfReaderDevice(),
+		ctfWriterDevice(),
 		qcDevice,
 		qcMergerDevice,
 		gainCalibDevice,

@@ -11,8 +11,8 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// Tracker returns the definition of tpc-tracker.
-func Tracker() dpl.Definition {
+// trackerDevice returns the definition of tpc-tracker.
+func trackerDevice() dpl.Definition {
 	return dpl.Define[tracker]("tpc-tracker", "Finds and fits tracks in the TPC's clusters.")
 }
 

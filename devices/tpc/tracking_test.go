@@ -39,7 +39,7 @@ func writeMap(t *testing.T, data []byte) string {
 func TestDriftMapFollowsConditions(t *testing.T) {
 	const path = "TST/Calib/Maps"
 	file := writeMap(t, bendingMap(t, "fixed", 1))
-	device, err := dpltest.Start(t.Context(), DriftMapper(), dpltest.Config{
+	device, err := dpltest.Start(t.Context(), driftMapperDevice(), dpltest.Config{
 		Options:    []string{"distortions=" + file, "distortions=ccdb:" + path, "scale=fixed=-0.5", "time-offset=0.3992"},
 		Conditions: map[string][]byte{path: bendingMap(t, "early", 2), calib.VDriftPath: refdata.Read(t, "ccdb/snapshot/TPC/Calib/VDriftTgl/snapshot.root")},
 	})

@@ -16,7 +16,7 @@ import (
 // tfAssigner is the hub of a farm. Its timeframes have no data, only the fate of the farm's,
 // so that its report and its table of timeframes are the farm's account.
 type tfAssigner struct {
-	Network
+	network
 	Senders []string      `option:"senders" flag:"senders" required:"true" help:"The readout nodes that each have a piece of every timeframe, separated by commas."`
 	Late    time.Duration `option:"late" default:"10s" help:"How long a timeframe waits for its last piece, if senders skip when they are full."`
 

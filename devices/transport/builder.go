@@ -6,20 +6,22 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/driftline-dpl/driftline/devices/internal/unused"
 	"github.com/driftline-dpl/driftline/devices/raw"
 	"github.com/driftline-dpl/driftline/devices/raw/rawdata"
 	"github.com/driftline-dpl/driftline/devices/transport/internal/assign"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // tfBuilder is the source of a processing node. It has the outputs of tf-reader.
 type tfBuilder struct {
-	Inlet
-	raw.Leftovers
+	inlet
+	unused.Options
 }
 
 func (b *tfBuilder) Declare() error {
-	for _, output := range raw.Reader().Sketch().Outputs {
+	for _, output := range port.Unseal(raw.Module.Devices[0]).Sketch().Outputs {
 		b.addOutput(output.Descriptor, output.Schema, "")
 	}
 	return b.settle(timeframesChannel)
@@ -32,12 +34,12 @@ func (b *tfBuilder) Start(_ context.Context, run *dpl.Run) (dpl.Processor, error
 		return nil, err
 	}
 	intake, err := b.start(run, session, "tf-assigner")
-	return &tfBuilderRun{intake: intake, leftovers: b.Leftovers}, err
+	return &tfBuilderRun{intake: intake, leftovers: b.Options}, err
 }
 
 type tfBuilderRun struct {
 	intake    *intake
-	leftovers raw.Leftovers
+	leftovers unused.Options
 }
 
 func (r *tfBuilderRun) Process(ctx context.Context, tf *dpl.Timeframe) error {

@@ -30,7 +30,7 @@ type fetcher struct {
 	dialer *dialer
 }
 
-func newFetcher(s *session, bulk Bulk) *fetcher {
+func newFetcher(s *session, bulk bulk) *fetcher {
 	f := &fetcher{session: s, window: semaphore.NewWeighted(windowChunks)}
 	if bulk.direct() {
 		f.dialer = newDialer(s.Timeout)

@@ -18,23 +18,23 @@ import (
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 )
 
-// Inlet is what receiver and tf-builder have in common.
-type Inlet struct {
+// inlet is what receiver and tf-builder have in common.
+type inlet struct {
 	Outputs []dpl.AnyOutput
-	Network
-	Bulk
+	network
+	bulk
 	MinFree bytesize.Size `option:"min-free" default:"2GiB" help:"Take no timeframes while the disk of --output has less than this free."`
 
 	kinds  []kind
 	intake *intake
 }
 
-func (in *Inlet) addOutput(descriptor dpl.Descriptor, schema *dpl.Schema, word string) {
+func (in *inlet) addOutput(descriptor dpl.Descriptor, schema *dpl.Schema, word string) {
 	in.Outputs, in.kinds = append(in.Outputs, dpl.NewAnyOutput(string(descriptor)+","+word, schema)), append(in.kinds, newKind(descriptor, schema))
 }
 
 // Close ends the last run's connections. Its verdicts come after its Finish, so it may have to wait for the hub to have them.
-func (in *Inlet) Close() error {
+func (in *inlet) Close() error {
 	if t := in.intake; t != nil {
 		if t.link.joined() {
 			t.leave()
@@ -51,7 +51,7 @@ func (in *Inlet) Close() error {
 
 // intake is the state in one run of a source that pulls its timeframes.
 type intake struct {
-	*Inlet
+	*inlet
 	link    *link
 	fetcher *fetcher
 	folder  string
@@ -72,9 +72,9 @@ type intake struct {
 	verdicts map[uint32]*assign.Verdict
 }
 
-func (in *Inlet) start(run *dpl.Run, session *session, hubName string) (t *intake, err error) {
+func (in *inlet) start(run *dpl.Run, session *session, hubName string) (t *intake, err error) {
 	t = &intake{
-		Inlet: in, fetcher: newFetcher(session, in.Bulk), folder: run.Output.Dir,
+		inlet: in, fetcher: newFetcher(session, in.bulk), folder: run.Output.Dir,
 		orders: make(chan *assign.Order, 2), roomChanged: make(chan struct{}, 1), verdicts: map[uint32]*assign.Verdict{},
 	}
 	t.room.Store(-1)

@@ -16,8 +16,8 @@ import (
 	"github.com/driftline-dpl/driftline/internal/natsconn"
 )
 
-// Network has the options of all devices that meet on NATS.
-type Network struct {
+// network has the options of all devices that meet on NATS.
+type network struct {
 	NATS     natsconn.Options
 	Farm     string        `option:"farm" flag:"farm" default:"default" help:"The farm's name, which keeps it apart from others on the same NATS servers."`
 	Channel  string        `option:"channel" help:"The name under which senders and their destination meet. By default timeframes, or data for sender and receiver."`
@@ -26,12 +26,12 @@ type Network struct {
 	Patience time.Duration `option:"patience" flag:"patience" default:"45s" help:"How long to wait for other nodes to join."`
 }
 
-// Bulk is the option of the devices between which data moves.
-type Bulk struct {
+// bulk is the option of the devices between which data moves.
+type bulk struct {
 	Mode string `option:"bulk" flag:"bulk" default:"nats" enum:"nats,direct" help:"How data moves: through NATS, or if both ends say direct, over unencrypted TCP."`
 }
 
-func (b Bulk) direct() bool { return b.Mode == "direct" }
+func (b bulk) direct() bool { return b.Mode == "direct" }
 
 // The default channels.
 const (
@@ -54,7 +54,7 @@ const (
 )
 
 // settle fills in the defaults, and checks the options.
-func (n *Network) settle(channel string) error {
+func (n *network) settle(channel string) error {
 	host, _ := os.Hostname() // without one, the name is refused below
 	n.Node, n.Channel = cmp.Or(n.Node, host), cmp.Or(n.Channel, channel)
 	if n.Timeout < 100*time.Millisecond || n.Patience <= 0 {
@@ -65,7 +65,7 @@ func (n *Network) settle(channel string) error {
 
 // session is a device's connection during one run.
 type session struct {
-	*Network
+	*network
 	conn *nats.Conn
 	// prefix starts the subjects of this channel and run.
 	prefix string
@@ -73,8 +73,8 @@ type session struct {
 	closed chan struct{}
 }
 
-func (n *Network) connect(run *dpl.Run, options ...nats.Option) (s *session, err error) {
-	s = &session{Network: n, prefix: fmt.Sprintf("driftline.data.%s.%s.%d.", n.Farm, n.Channel, run.Number), closed: make(chan struct{})}
+func (n *network) connect(run *dpl.Run, options ...nats.Option) (s *session, err error) {
+	s = &session{network: n, prefix: fmt.Sprintf("driftline.data.%s.%s.%d.", n.Farm, n.Channel, run.Number), closed: make(chan struct{})}
 	s.conn, err = n.NATS.Connect("driftline "+n.Node+" "+n.Channel, append(options,
 		nats.ReconnectBufSize(-1), // all that matters is repeated
 		nats.PingInterval(n.Timeout/4), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(n.Timeout/2), nats.Timeout(max(n.Timeout/4, 2*time.Second)),

@@ -15,7 +15,7 @@ import (
 
 // receiver is the source of a workflow that takes what senders send. It is the hub of its channel, and the only node.
 type receiver struct {
-	Inlet
+	inlet
 	Data    []string `option:"data" required:"true" help:"The descriptor of an output that the senders send. A device of this program must declare it."`
 	Senders uint16   `option:"senders" required:"true" help:"The stream ends when this many nodes have joined and all have ended or died; with 0, when the run is stopped."`
 
@@ -32,7 +32,7 @@ func (r *receiver) Declare() error {
 	var outputs []port.Output
 	var names []string
 	for _, definition := range known {
-		for _, output := range definition.Sketch().Outputs {
+		for _, output := range port.Unseal(definition).Sketch().Outputs {
 			outputs, names = append(outputs, output), append(names, string(output.Descriptor))
 		}
 	}
@@ -82,7 +82,7 @@ func (r *receiver) Close() error {
 		r.hub.close()
 		r.hub = nil
 	}
-	return r.Inlet.Close()
+	return r.inlet.Close()
 }
 
 type receiverRun struct {

@@ -21,7 +21,7 @@ import (
 func BenchmarkAssigner(b *testing.B) {
 	const senders, nodes, rate = 200, 350, 350
 	server := natstest.Start(b)
-	network := &Network{NATS: server.Options, Farm: "default", Channel: timeframesChannel, Timeout: 10 * time.Second, Patience: time.Minute}
+	network := &network{NATS: server.Options, Farm: "default", Channel: timeframesChannel, Timeout: 10 * time.Second, Patience: time.Minute}
 	var names []string
 	for i := range senders {
 		names = append(names, fmt.Sprint("readout-", i))

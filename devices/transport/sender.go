@@ -20,11 +20,11 @@ import (
 	"github.com/driftline-dpl/driftline/internal/port"
 )
 
-// Outlet is what sender and tf-sender have in common.
-type Outlet struct {
+// outlet is what sender and tf-sender have in common.
+type outlet struct {
 	Holder dpl.Holder
-	Network
-	Bulk
+	network
+	bulk
 	Address *netip.Addr `option:"bulk-address" help:"The IP address to listen on for --bulk direct. By default the one that reaches NATS."`
 	// BBR, the default of some systems, paces with timers that cost more than the transfer itself.
 	Congestion string `option:"bulk-congestion" default:"reno" help:"TCP's congestion control for --bulk direct, or empty for the system's."`
@@ -35,7 +35,7 @@ type Outlet struct {
 	sending *sending
 }
 
-func (o *Outlet) declare(channel string) error {
+func (o *outlet) declare(channel string) error {
 	if o.Address != nil && (o.Address.IsUnspecified() || !o.direct()) {
 		return errors.New("option bulk-address is for --bulk direct, and must be an address that other nodes can reach")
 	}
@@ -43,7 +43,7 @@ func (o *Outlet) declare(channel string) error {
 }
 
 // Configure implements dpl.Configurer.
-func (o *Outlet) Configure(_ context.Context, setup *dpl.Setup) error {
+func (o *outlet) Configure(_ context.Context, setup *dpl.Setup) error {
 	o.fingerprints = map[dpl.Descriptor]uint64{}
 	for _, output := range slices.Concat(setup.Inputs...) {
 		o.fingerprints[output.Descriptor] = fingerprint(output.Schema)
@@ -52,7 +52,7 @@ func (o *Outlet) Configure(_ context.Context, setup *dpl.Setup) error {
 }
 
 // Close ends the last run's connections.
-func (o *Outlet) Close() error {
+func (o *outlet) Close() error {
 	if o.sending != nil {
 		o.sending.hangUp()
 		o.sending = nil
@@ -62,7 +62,7 @@ func (o *Outlet) Close() error {
 
 // sending is a sender's state in one run.
 type sending struct {
-	*Outlet
+	*outlet
 	link     *link
 	hangUp   func()
 	shelf    shelf
@@ -85,7 +85,7 @@ type sending struct {
 	watching sync.Once
 }
 
-func (o *Outlet) start(run *dpl.Run, hubName string, save func(*piece) (string, error)) (*sending, error) {
+func (o *outlet) start(run *dpl.Run, hubName string, save func(*piece) (string, error)) (*sending, error) {
 	_ = o.Close() // it cannot fail
 	session, err := o.connect(run)
 	if err != nil {
@@ -93,7 +93,7 @@ func (o *Outlet) start(run *dpl.Run, hubName string, save func(*piece) (string, 
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &sending{
-		Outlet: o, shelf: shelf{pieces: map[assign.Key]*piece{}}, holdable: run.Holdable, save: save, freed: make(chan struct{}, 1),
+		outlet: o, shelf: shelf{pieces: map[assign.Key]*piece{}}, holdable: run.Holdable, save: save, freed: make(chan struct{}, 1),
 		hangUp: func() { cancel(); session.conn.Close() }, stopTimeout: run.StopTimeout,
 	}
 	o.sending, s.end = s, sync.OnceFunc(func() { s.link.report(assign.Report{End: true}) })
@@ -300,7 +300,7 @@ func (s *sending) farewell() error {
 // sender sends whatever it is given to a receiver.
 type sender struct {
 	Data dpl.AnyInput `data:",merge"`
-	Outlet
+	outlet
 }
 
 func (s *sender) Declare() error { return s.declare(dataChannel) }

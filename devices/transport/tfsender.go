@@ -21,7 +21,7 @@ import (
 type tfSender struct {
 	Raw   dpl.AnyInput `data:"*/RAWDATA,optional"`
 	Other dpl.AnyInput `data:"FLP/OTHERBLOCKS,optional"`
-	Outlet
+	outlet
 }
 
 func (s *tfSender) Declare() error { return s.declare(timeframesChannel) }
@@ -30,7 +30,7 @@ func (s *tfSender) Configure(ctx context.Context, setup *dpl.Setup) error {
 	if setup.Replicas > 1 {
 		return errors.New("it cannot be replicated, since a sender has a piece of every timeframe")
 	}
-	return s.Outlet.Configure(ctx, setup)
+	return s.outlet.Configure(ctx, setup)
 }
 
 // savedPieces matches the files of the pieces that no node has stored.

@@ -12,6 +12,7 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/cli"
 	"github.com/driftline-dpl/driftline/internal/conditions"
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 	"github.com/driftline-dpl/driftline/internal/worker"
@@ -69,7 +70,9 @@ type program struct {
 func Main(modules ...Module) {
 	p := &program{Program: cli.Program{Name: filepath.Base(os.Args[0]), Args: os.Args[1:], Workflows: map[string]string{}}}
 	for _, module := range modules {
-		p.Devices = append(p.Devices, module.Devices...)
+		for _, device := range module.Devices {
+			p.Devices = append(p.Devices, port.Unseal(device))
+		}
 		p.commands = append(p.commands, module.Commands...)
 		p.inspectors = append(p.inspectors, module.Inspectors...)
 		p.Views = append(p.Views, module.Views...)

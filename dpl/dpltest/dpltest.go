@@ -56,7 +56,7 @@ type Device struct {
 
 // Start makes a device, configures it and starts its first run. The caller closes it.
 func Start(ctx context.Context, definition dpl.Definition, config Config) (*Device, error) {
-	device, err := definition.New(config.values())
+	device, err := port.Unseal(definition).New(config.values())
 	if err != nil {
 		return nil, err
 	}
@@ -64,12 +64,12 @@ func Start(ctx context.Context, definition dpl.Definition, config Config) (*Devi
 	if err := d.describe(config); err != nil {
 		return nil, err
 	}
-	d.conditions = conditions{decoder: definition.Decoder, objects: map[string]object{}}
+	d.conditions = conditions{decoder: port.Unseal(definition).Decoder, objects: map[string]object{}}
 	for path, body := range config.Conditions {
 		d.SetCondition(path, body)
 	}
 	setup := &dpl.Setup{
-		Name: definition.Name, Replica: config.Replica, Replicas: cmp.Or(config.Replicas, 1),
+		Name: port.Unseal(definition).Name, Replica: config.Replica, Replicas: cmp.Or(config.Replicas, 1),
 		Threads: cmp.Or(config.Threads, 1), HasConditions: len(config.Conditions) > 0, Wanted: d.wanted,
 	}
 	if setup.Inputs, err = d.wiring(config.Wired); err != nil {
@@ -86,7 +86,7 @@ func Start(ctx context.Context, definition dpl.Definition, config Config) (*Devi
 
 // Recover tidies up after config.Run as the framework does after a crash, on a device of its own.
 func Recover(definition dpl.Definition, config Config) error {
-	device, err := definition.New(config.values())
+	device, err := port.Unseal(definition).New(config.values())
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (c *converter[T]) Process(ctx context.Context, tf *dpl.Timeframe) error {
 }
 
 func convert[T any](value *T) (made port.Data, err error) {
-	device, err := dpl.Define[converter[T]]("converter", "").New(nil)
+	device, err := port.Unseal(dpl.Define[converter[T]]("converter", "")).New(nil)
 	if err != nil {
 		return made, err
 	}

@@ -134,6 +134,15 @@ type Definition struct {
 	Decoder func(name string) *Decoder
 }
 
+// Sealed is a [Definition] as a user's program has it, with nothing to depend on.
+type Sealed struct{ definition Definition }
+
+// Seal hides a definition.
+func Seal(definition Definition) Sealed { return Sealed{definition} }
+
+// Unseal is no method, so that only this module can call it.
+func Unseal(sealed Sealed) Definition { return sealed.definition }
+
 // OptionError says that one option's value is wrong or missing.
 type OptionError struct {
 	Option string

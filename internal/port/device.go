@@ -41,14 +41,23 @@ type Setup struct {
 	Wanted []bool
 	// HasConditions says that the workflow has a source of conditions.
 	HasConditions bool
+
+	hooks Hooks
+}
+
+// HooksOf is no method, so that the hooks stay out of the public [Setup].
+func HooksOf(setup *Setup) *Hooks { return &setup.hooks }
+
+// Hooks are what the worker does for a device with a GPU.
+type Hooks struct {
 	// Pin is for a device that registers buffers with a GPU, and may be called once, in Configure. From then
 	// on, release is called on another goroutine before any memory loses its pages. writable returns a
 	// buffer of the pool as release sees it, which is also how it can be registered.
 	// Pin is nil where nothing may be registered: in an expendable device, and in dpltest.
-	Pin func(release func(memory []byte)) (writable func(buffer []byte) ([]byte, bool)) `cbor:"-"`
+	Pin func(release func(memory []byte)) (writable func(buffer []byte) ([]byte, bool))
 	// Fallback is for a step of Configure that can kill the process, as a GPU's driver can. If the process
 	// crashes before passed is called, it is started again with the option set to that value. It is nil in dpltest.
-	Fallback func(option, value string) (passed func()) `cbor:"-"`
+	Fallback func(option, value string) (passed func())
 }
 
 // Run is what a device is told at the start of each run.

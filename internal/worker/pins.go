@@ -2,11 +2,11 @@ package worker
 
 import "github.com/driftline-dpl/driftline/internal/wire"
 
-// pin implements port.Setup.Pin.
+// pin implements port.Hooks.Pin.
 func (w *worker) pin(release func(memory []byte)) func(memory []byte) ([]byte, bool) {
 	unpin := func(r *wire.Range) { release(w.view.Around(r.Offset, r.Size)) }
 	if w.unpin.Swap(&unpin) != nil {
-		panic("Setup.Pin was called twice")
+		panic("Hooks.Pin was called twice")
 	}
 	w.send(&wire.Up{Pins: true})
 	return w.view.Writable

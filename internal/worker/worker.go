@@ -212,9 +212,9 @@ func (w *worker) configure(ctx context.Context, config *wire.Configure) (err err
 	if w.view, err = pool.Map(os.NewFile(poolFD, "the memory pool"), config.NUMANode); err != nil {
 		return err
 	}
-	config.Setup.Fallback = w.fallback
+	port.HooksOf(&config.Setup).Fallback = w.fallback
 	if config.MayPin {
-		config.Setup.Pin = w.pin
+		port.HooksOf(&config.Setup).Pin = w.pin
 	}
 	return w.device.Configure(ctx, &config.Setup)
 }

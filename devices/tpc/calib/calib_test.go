@@ -20,10 +20,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/internal/ccdb/payloadtest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 var rootProgram = flag.String("root", "", "ROOT's `program`, to check that it reads our objects")

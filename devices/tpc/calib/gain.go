@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 )
 
@@ -99,12 +98,12 @@ func (g *PadGain) UnmarshalBinary(data []byte) error {
 }
 
 // calDetClasses describes O2's classes, the top one first.
-func calDetClasses() rootio.Classes {
+func calDetClasses() []payload.Class {
 	const arrayClass = "o2::tpc::CalArray<float>"
-	name, subset := rootio.String("mName"), rootio.Enum("mPadSubset", "o2::tpc::PadSubset")
-	array := rootio.Describe(arrayClass, 1, 0xdeb3ec22, name, rootio.Vector("mData", "float"), subset, rootio.Number("mPadSubsetNumber", "int"))
+	name, subset := payload.String("mName"), payload.Enum("mPadSubset", "o2::tpc::PadSubset")
+	array := payload.Describe(arrayClass, 1, 0xdeb3ec22, name, payload.Vector("mData", "float"), subset, payload.Number("mPadSubsetNumber", "int"))
 	array.Foreign = true
-	return rootio.Classes{rootio.Describe(PadGainClass, 1, 0xa8999063, name, rootio.Vector("mData", arrayClass), subset), array}
+	return []payload.Class{payload.Describe(PadGainClass, 1, 0xa8999063, name, payload.Vector("mData", arrayClass), subset), array}
 }
 
 // MarshalBinary returns a ROOT file with the gains as O2 stores them.
@@ -115,11 +114,11 @@ func (g *PadGain) MarshalBinary() ([]byte, error) {
 	const name = "GainMap"
 	arrays := make([]any, chambers)
 	for number := range arrays {
-		arrays[number] = &rootio.Object{Members: map[string]any{
+		arrays[number] = &payload.Object{Members: map[string]any{
 			"mName": fmt.Sprintf("%s_ROC_%02d", name, number), "mData": g.chamber(number),
 			"mPadSubset": subsetChamber, "mPadSubsetNumber": number,
 		}}
 	}
-	object := &rootio.Object{Members: map[string]any{"mName": name, "mData": arrays, "mPadSubset": subsetChamber}}
-	return rootio.Marshal(payload.Key, PadGainClass, object, calDetClasses())
+	object := &payload.Object{Members: map[string]any{"mName": name, "mData": arrays, "mPadSubset": subsetChamber}}
+	return payload.Write(PadGainClass, object, calDetClasses()...)
 }

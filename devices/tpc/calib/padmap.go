@@ -2,7 +2,6 @@ package calib
 
 import (
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 )
 
@@ -42,5 +41,5 @@ func (m *PadMap) UnmarshalBinary(data []byte) error {
 
 // MarshalBinary returns a ROOT file with the channels.
 func (m *PadMap) MarshalBinary() ([]byte, error) {
-	return rootio.Marshal(payload.Key, PadMapClass, m.Channel, nil)
+	return payload.Write(PadMapClass, m.Channel)
 }

@@ -58,10 +58,6 @@ func TestMaps(t *testing.T) {
 		name      string
 		got, want float32
 	}{
-		{"LinearPadToY", LinearPadToY(18, 0, 43), -4.16},
-		{"LinearYToPad", LinearYToPad(18, 0, -4.16), 43},
-		{"LinearTimeToZ", LinearTimeToZ(18, 256), -125},
-		{"LinearZToTime", LinearZToTime(18, -125), 256},
 		{"PadToY", PadToY(0, 0, 0), -13.52},
 		{"YToPad", YToPad(18, 0, -13.52), 65},
 		{"Z", drift.Z(18, 101), -198.5032},

@@ -7,26 +7,6 @@ const (
 	LinearBinsPerCm = 2.048
 )
 
-// LinearPadToY maps a pad coordinate to y in the sector's frame.
-func LinearPadToY(sector, row int, pad float32) float32 {
-	return Side(sector) * float32((pad-float32(Pads(row)/2))*PadWidth(row))
-}
-
-// LinearYToPad maps y in the sector's frame to a pad coordinate.
-func LinearYToPad(sector, row int, y float32) float32 {
-	return Side(sector)*y/PadWidth(row) + float32(Pads(row)/2)
-}
-
-// LinearTimeToZ maps a time in bins to z.
-func LinearTimeToZ(sector int, time float32) float32 {
-	return float32(Side(sector) * (DriftLength - float32(time*LinearCmPerBin)))
-}
-
-// LinearZToTime maps z to a time in bins.
-func LinearZToTime(sector int, z float32) float32 {
-	return float32((DriftLength - float32(Side(sector)*z)) * LinearBinsPerCm)
-}
-
 // PadToY returns where a pad coordinate physically lies in the sector's frame.
 // A whole number is the centre of a pad.
 func PadToY(sector, row int, pad float32) float32 {

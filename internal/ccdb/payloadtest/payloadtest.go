@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // File returns a condition with a value of a C++ type.

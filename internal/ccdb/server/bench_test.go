@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // filled returns a store's folder whose index has objects of one path, and no bodies. They follow
@@ -33,7 +34,7 @@ func filled(b *testing.B, objects int64, scattered bool) string {
 		check(b, s.db.Update(func(tx *bbolt.Tx) (err error) {
 			for i := first; i < first+batch && err == nil; i++ {
 				r := &record{Sequence: uint64(i), Object: ccdb.Object{
-					ID: ccdb.NewID(), Path: "TPC/Calib/Gain", From: 100 * i, Until: 100*i + 100, Created: i + 1, Size: 1 << 20, MD5: strings.Repeat("0", 32),
+					ID: protocol.NewID(), Path: "TPC/Calib/Gain", From: 100 * i, Until: 100*i + 100, Created: i + 1, Size: 1 << 20, MD5: strings.Repeat("0", 32),
 					FileName: "o2-tpc-Gain_1662543155173.root", Metadata: map[string]string{ccdb.KeyType: "o2::tpc::CalDet<float>", ccdb.KeyRun: fmt.Sprint(i / 100)},
 				}}
 				if scattered {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // maxRemembered bounds a proxy's memory of answers, and of objects. Bodies stay on disk beyond it.
@@ -42,7 +43,7 @@ type remembered struct {
 }
 
 func openProxy(config Config) (*proxy, error) {
-	if _, err := os.Stat(filepath.Join(config.Dir, ccdb.StoreIndex)); err == nil {
+	if _, err := os.Stat(filepath.Join(config.Dir, protocol.StoreIndex)); err == nil {
 		return nil, fmt.Errorf("%s is a store, whose objects a proxy would hide; name another folder", config.Dir)
 	}
 	client := config.UpstreamConfig

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // request is what a URL of the form /[OPERATION/]PATH[/TIME[/UNTIL]][/ID][/KEY=VALUE]... and its headers ask for.
@@ -38,7 +39,7 @@ func parseRequest(escapedPath string, header http.Header) (r request, err error)
 		if err := cmp.Or(keyErr, valueErr); err != nil {
 			return r, invalid("%v", err)
 		}
-		id, isID := ccdb.ParseID(element)
+		id, isID := protocol.ParseID(element)
 		switch {
 		case escaped == "":
 		case isPair && element == "Created":
@@ -52,7 +53,7 @@ func parseRequest(escapedPath string, header http.Header) (r request, err error)
 			r.Metadata[element] = value
 		case isID && r.ID == "":
 			r.ID, pathEnded = id, true
-		case ccdb.IsNumber(element):
+		case protocol.IsNumber(element):
 			if err := r.addTime(element); err != nil {
 				return r, err
 			}
@@ -76,7 +77,7 @@ func parseRequest(escapedPath string, header http.Header) (r request, err error)
 	if r.created != 0 {
 		r.NotBefore, r.NotAfter = max(r.NotBefore, r.created), min(cmp.Or(r.NotAfter, r.created), r.created)
 	}
-	return r, ccdb.CheckMetadata(r.Metadata)
+	return r, protocol.CheckMetadata(r.Metadata)
 }
 
 func (r *request) addTime(element string) error {
@@ -111,7 +112,7 @@ func numberIn(header http.Header, name string) (int64, error) {
 // knows reports whether the client has the object. O2 sends a second If-None-Match with the time.
 func knows(header http.Header, id string) bool {
 	for _, value := range header["If-None-Match"] {
-		if known, ok := ccdb.ParseID(value); ok {
+		if known, ok := protocol.ParseID(value); ok {
 			return known == id
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // search hands visit the ids of a path's objects that match a query, the newest first, until it returns true.
@@ -102,7 +103,7 @@ func (s *store) matches(query ccdb.Query, limit int) (ids []string, err error) {
 
 // browse returns the paths that a listing's path or pattern stands for, and the folders right below it.
 func (s *store) browse(path string) (paths, subfolders []string, err error) {
-	pattern, err := ccdb.Pattern(path)
+	pattern, err := protocol.Pattern(path)
 	if err != nil {
 		return nil, nil, err
 	}

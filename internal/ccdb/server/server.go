@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // Config is how a server works. Only Dir is required; without Token and AllowWrite nobody can write.
@@ -151,7 +152,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) error {
 		asked.operation = "browse" // O2 asks for "/" to see whether a host is there.
 	}
 	if asked.operation == "" {
-		if err := ccdb.CheckPath(asked.Path); err != nil {
+		if err := protocol.CheckPath(asked.Path); err != nil {
 			return err
 		}
 	}

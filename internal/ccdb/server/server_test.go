@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/refdata"
 )
@@ -144,7 +145,7 @@ func TestBadUploadsStoreNothing(t *testing.T) {
 	url := start(t, Config{Dir: dir, AllowWrite: loopback, MaxBytes: 10})
 	for _, target := range has("/../x/1/2", "/a/%2e%2e%2f%2e%2e/1/2", "/a%00b/1/2", "/a/b/c/d/e/f/g/h/i/j/k/1/2", "/a", "/1/2", "/a/2/1", "/a/2/0", "/a/-1/2",
 		"/a/1/99999999999999999999", "/a/9223372036854775807", "/a/1/2/3", "/a/1/b", "/a/1/2/k=v%0d%0aX:%20y", "/a/1/2/k%0d%0a=v", "/a/1/2/=v", "/a/1/2/k=%ff",
-		"/a/1/2/set-cookie=v", "/a/1/2/Content-Length=1", "/a/1/2/Valid-Until=9", "/a/1/2/k="+strings.Repeat("v", ccdb.MaxMetadataBytes)) {
+		"/a/1/2/set-cookie=v", "/a/1/2/Content-Length=1", "/a/1/2/Valid-Until=9", "/a/1/2/k="+strings.Repeat("v", protocol.MaxMetadataBytes)) {
 		curl(t, has("400 Bad Request", "invalid"), "-F", "send=x", url+target)
 	}
 	curl(t, has("400 Bad", "several"), "-F", "a=x", "-F", "b=y", url+"/a/1/2")
@@ -218,7 +219,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add("GET", "/browse/a/.*/3/k=v", "Accept", "text/xml", "")
 	f.Add("POST", "/a/b/1/9/Created=1", "Content-Type", "multipart/form-data; boundary=b", "--b\r\n\r\nx\r\n--b--\r\n")
 	f.Add("PUT", "/a/b/1/5?k=", "If-Not-After", "9999999999999", "")
-	f.Add("GET", "/a/b/2/"+ccdb.NewID(), "Range", "bytes=0-", "")
+	f.Add("GET", "/a/b/2/"+protocol.NewID(), "Range", "bytes=0-", "")
 	s, err := Open(Config{Dir: f.TempDir(), Token: "t", Log: slog.New(slog.DiscardHandler)})
 	check(f, err)
 	f.Cleanup(func() { check(f, s.Close()) })

@@ -17,6 +17,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -44,11 +45,11 @@ type shard struct {
 var errConflict = errors.New("another object has that id")
 
 func openStore(dir string) (*store, error) {
-	s, indexPath := &store{dir: dir}, filepath.Join(dir, ccdb.StoreIndex)
+	s, indexPath := &store{dir: dir}, filepath.Join(dir, protocol.StoreIndex)
 	if info, err := os.Stat(indexPath); err != nil || info.Size() == 0 {
 		for _, folder := range []string{"objects", "pending"} {
 			if files, _ := os.ReadDir(filepath.Join(dir, folder)); len(files) > 0 {
-				return nil, fmt.Errorf("%s has files in %s/ but no %s; restore that, or name another folder", dir, folder, ccdb.StoreIndex)
+				return nil, fmt.Errorf("%s has files in %s/ but no %s; restore that, or name another folder", dir, folder, protocol.StoreIndex)
 			}
 		}
 	}
@@ -86,7 +87,7 @@ func (s *store) shardOf(path string) *shard {
 // settle moves a file of pending/ to its place if the index knows it, and else removes it.
 func (s *store) settle(name string) error {
 	var known *record
-	if id, ok := ccdb.ParseID(name); ok {
+	if id, ok := protocol.ParseID(name); ok {
 		var err error
 		if known, err = s.get(id); err != nil {
 			return err
@@ -119,12 +120,12 @@ func (s *store) get(id string) (found *record, err error) {
 // receive writes a body to a synced file that add can take, and fills in its size and checksum.
 // The caller removes the file.
 func (s *store) receive(object *ccdb.Object, body io.Reader) (path string, err error) {
-	path = s.pendingPath(ccdb.NewID() + outfile.PartSuffix)
+	path = s.pendingPath(protocol.NewID() + outfile.PartSuffix)
 	file, err := os.Create(path)
 	if err != nil {
 		return path, err
 	}
-	if object.Size, object.MD5, err = ccdb.Checksum(io.TeeReader(body, file)); err == nil {
+	if object.Size, object.MD5, err = protocol.Checksum(io.TeeReader(body, file)); err == nil {
 		err = file.Sync()
 	}
 	return path, errors.Join(err, file.Close())

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 func check(tb testing.TB, err error) {
@@ -60,7 +61,7 @@ func TestTimelineAgreesWithAScan(t *testing.T) {
 
 func put(tb testing.TB, s *store, object ccdb.Object, body string) *record {
 	tb.Helper()
-	object.ID = ccdb.NewID()
+	object.ID = protocol.NewID()
 	received, err := s.receive(&object, strings.NewReader(body))
 	check(tb, err)
 	added, err := s.add(object, received)
@@ -127,14 +128,14 @@ func TestOpenSettlesWhatACrashLeft(t *testing.T) {
 		t.Errorf("a second server: %v", err)
 	}
 	check(t, errors.Join(s.db.Close(), os.Rename(s.bodyPath(committed.ID), s.pendingPath(committed.ID)),
-		os.WriteFile(s.pendingPath(ccdb.NewID()), nil, 0o666), os.WriteFile(s.pendingPath(ccdb.NewID()+".part"), nil, 0o666)))
+		os.WriteFile(s.pendingPath(protocol.NewID()), nil, 0o666), os.WriteFile(s.pendingPath(protocol.NewID()+".part"), nil, 0o666)))
 	s, err = openStore(dir)
 	check(t, err)
 	body, _ := os.ReadFile(s.bodyPath(committed.ID))
 	if left, _ := os.ReadDir(s.pendingPath("")); string(body) != "body" || len(left) > 0 {
 		t.Errorf("the body is %q, and %v is left", body, left)
 	}
-	check(t, errors.Join(s.db.Close(), os.Remove(filepath.Join(dir, ccdb.StoreIndex))))
+	check(t, errors.Join(s.db.Close(), os.Remove(filepath.Join(dir, protocol.StoreIndex))))
 	if _, err := openStore(dir); err == nil || !strings.Contains(err.Error(), "but no index.db") {
 		t.Errorf("without the index: %v", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 )
 
 // write handles the requests that change the store.
@@ -70,7 +71,7 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request, asked request) e
 		return tooLarge
 	}
 	object := ccdb.Object{
-		ID: cmp.Or(asked.ID, ccdb.NewID()), Path: asked.Path, From: asked.Time, Until: cmp.Or(asked.until, asked.Time+1), Created: asked.created, Metadata: asked.Metadata,
+		ID: cmp.Or(asked.ID, protocol.NewID()), Path: asked.Path, From: asked.Time, Until: cmp.Or(asked.until, asked.Time+1), Created: asked.created, Metadata: asked.Metadata,
 	}
 	if err := object.Check(); err != nil {
 		return err

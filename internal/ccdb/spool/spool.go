@@ -21,6 +21,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/driftline-dpl/driftline/ccdb"
+	"github.com/driftline-dpl/driftline/internal/ccdb/protocol"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -57,8 +58,8 @@ func Open(dir string) (*Spool, error) {
 
 // Add stores an object for a server so that it survives a crash. It gives it its id, size and checksum.
 func (s *Spool) Add(object ccdb.Object, body []byte, server string) error {
-	object.ID = ccdb.NewID()
-	object.Size, object.MD5, _ = ccdb.Checksum(bytes.NewReader(body)) // memory can be read
+	object.ID = protocol.NewID()
+	object.Size, object.MD5, _ = protocol.Checksum(bytes.NewReader(body)) // memory can be read
 	if err := object.Check(); err != nil {
 		return err
 	}

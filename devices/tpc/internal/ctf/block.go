@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rans"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Storage is the way a block holds its values.

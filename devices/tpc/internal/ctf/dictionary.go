@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"github.com/driftline-dpl/driftline/ccdb/payload"
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rans"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Dictionary is a set of external tables. Any number of readers may share it.

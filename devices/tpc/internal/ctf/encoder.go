@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rans"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Coded is an entropy-coded timeframe, in version 1.0 with embedded tables. Its zero value is ready

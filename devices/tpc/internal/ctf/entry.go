@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rans"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Entry describes a timeframe of a file. The fields after Detectors are set if these include the [TPC].

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Errors, which come wrapped in the details. Those of [rootio] and [rans] pass through as well.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 const (

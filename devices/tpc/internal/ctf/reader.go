@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rans"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 // Reader reads the entries of a file, one at a time. Its exported fields may be set between calls.

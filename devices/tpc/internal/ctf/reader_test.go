@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/rans"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 func referenceDictionary(tb testing.TB, name string) *Dictionary {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/devices/tpc/tpcdata"
 	"github.com/driftline-dpl/driftline/internal/refdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 var rootProgram = flag.String("root", "", "ROOT's `program`, to check that it reads our files")

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
@@ -113,7 +113,7 @@ func (w *Writer) create(first Header) error {
 	if w.Reproducible {
 		created = time.UnixMilli(int64(first.CreatedMs)).UTC()
 	}
-	tree, err := rootio.CreateTreeAt(file.File, filepath.Base(path), layout, created)
+	tree, err := rootio.CreateTree(file.File, filepath.Base(path), layout, created)
 	if err == nil {
 		err = outfile.SyncDir(w.Folder.Dir)
 	}

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/driftline-dpl/driftline/ccdb/rootio"
 	"github.com/driftline-dpl/driftline/internal/refdata"
+	"github.com/driftline-dpl/driftline/internal/rootio"
 )
 
 func files(tb testing.TB, dir, pattern string) []string {

@@ -39,14 +39,9 @@ func newTreeWriter(file *os.File, name string, layout *Layout) *TreeWriter {
 	return w
 }
 
-// CreateTree starts a tree in an empty file, which records the given name as its own.
-// The caller closes the file.
-func CreateTree(file *os.File, name string, layout *Layout) (*TreeWriter, error) {
-	return CreateTreeAt(file, name, layout, time.Time{})
-}
-
-// CreateTreeAt is [CreateTree] for a file whose date and UUID follow from its name and the time, unless that is zero.
-func CreateTreeAt(file *os.File, name string, layout *Layout, created time.Time) (*TreeWriter, error) {
+// CreateTree starts a tree in an empty file, which records the given name as its own, and which the caller closes.
+// Its date and UUID follow from the name and the time, unless that is zero.
+func CreateTree(file *os.File, name string, layout *Layout, created time.Time) (*TreeWriter, error) {
 	w := newTreeWriter(file, name, layout)
 	if !created.IsZero() {
 		sum := sha256.Sum256(fmt.Append(nil, name, created.UnixMilli()))

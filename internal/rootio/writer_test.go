@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 var testLayout = &Layout{
@@ -20,7 +21,7 @@ func createTree(t *testing.T) (*os.File, *TreeWriter) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "test.root"))
 	check(t, err)
 	t.Cleanup(func() { _ = file.Close() })
-	w, err := CreateTree(file, "test.root", testLayout)
+	w, err := CreateTree(file, "test.root", testLayout, time.Time{})
 	check(t, err)
 	return file, w
 }

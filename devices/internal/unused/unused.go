@@ -1,4 +1,5 @@
-package raw
+// Package unused accounts for the raw data that a workflow leaves out.
+package unused
 
 import (
 	"fmt"
@@ -12,45 +13,45 @@ import (
 	"github.com/driftline-dpl/driftline/dpl"
 )
 
-// Leftovers are the options of a source of raw data about what its workflow does not use.
-type Leftovers struct {
+// Options are those of a source of raw data about what its workflow does not use.
+type Options struct {
 	RefuseUnused bool   `option:"refuse-unused" default:"false" help:"Stop at data that the workflow would leave out: blocks that no device takes, and TPC pages other than ZS."`
 	Only         string `option:"only" flag:"only" enum:"tpc-zs" help:"Accept that the workflow uses only this data, and count the rest."`
 }
 
 // Settle is for a source other than tf-reader. It counts the unused data of a timeframe, or
 // returns the end of a sentence that refuses it.
-func (o Leftovers) Settle(tf *dpl.Timeframe, wanted, unwanted []*rawdata.Blocks) error {
-	var u unused
+func (o Options) Settle(tf *dpl.Timeframe, wanted, unwanted []*rawdata.Blocks) error {
+	var u Tally
 	for _, blocks := range unwanted {
 		for i := range blocks.Len() {
-			u.addBlock(&tffile.Header{Link: blocks.Link(i), Size: int64(len(blocks.Payload.Row(i)))})
+			u.AddBlock(&tffile.Header{Link: blocks.Link(i), Size: int64(len(blocks.Payload.Row(i)))})
 		}
 	}
 	for _, blocks := range wanted {
 		for i := range blocks.Len() {
-			if o.minds(blocks.Link(i)) {
-				u.addTPCPages(blocks.Payload.Row(i))
+			if o.Minds(blocks.Link(i)) {
+				u.AddTPCPages(blocks.Payload.Row(i))
 			}
 		}
 	}
-	return u.settle(o, tf)
+	return u.Settle(o, tf)
 }
 
-// minds reports whether the kinds of a link's pages matter.
-func (o Leftovers) minds(link tffile.Link) bool {
+// Minds reports whether the kinds of a link's pages matter.
+func (o Options) Minds(link tffile.Link) bool {
 	return (o.RefuseUnused || o.Only != "") && link.Origin == "TPC" && link.Description == tffile.RawData
 }
 
-// unused tallies the data of a timeframe that the workflow leaves out.
-type unused struct {
+// Tally counts the data of a timeframe that the workflow leaves out.
+type Tally struct {
 	kinds         map[string]bool
 	blocks, bytes int64
 	tpc           zspage.Foreign
 }
 
-// addBlock takes a block that no device consumes.
-func (u *unused) addBlock(header *tffile.Header) {
+// AddBlock takes a block that no device consumes.
+func (u *Tally) AddBlock(header *tffile.Header) {
 	const maxKinds = 30
 	// DataDistribution's notice that the timeframe exists says nothing beyond its identity.
 	if header.Size == 0 || header.Origin == "FLP" && header.Description == "DISTSUBTIMEFRAME" {
@@ -65,11 +66,11 @@ func (u *unused) addBlock(header *tffile.Header) {
 	}
 }
 
-// addTPCPages takes a payload of which only the ZS pages are used.
-func (u *unused) addTPCPages(payload []byte) { u.tpc.Add(payload) }
+// AddTPCPages takes a payload of which only the ZS pages are used.
+func (u *Tally) AddTPCPages(payload []byte) { u.tpc.Add(payload) }
 
-// settle counts the unused data, or returns the end of a sentence that refuses it.
-func (u *unused) settle(options Leftovers, tf *dpl.Timeframe) error {
+// Settle counts the unused data, or returns the end of a sentence that refuses it.
+func (u *Tally) Settle(options Options, tf *dpl.Timeframe) error {
 	kinds := slices.Sorted(maps.Keys(u.kinds))
 	for i, pages := range []int64{u.tpc.IDC, u.tpc.SAC, u.tpc.Other} {
 		if pages > 0 {
