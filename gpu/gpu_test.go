@@ -205,7 +205,7 @@ func TestCopiesAreRightWhateverIsPinned(t *testing.T) {
 			t.Fatal("the memory has changed")
 		}
 	})
-	device.unpinAll()
+	must(t, device.Unpin(host))
 	if registered := len(standIn.Journal("register")); registered == 0 || registered != len(standIn.Journal("unregister")) {
 		t.Errorf("%d registrations, of which %d ended", registered, len(standIn.Journal("unregister")))
 	}

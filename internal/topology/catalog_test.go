@@ -89,14 +89,14 @@ func (testCatalog) Types(executable string) (types []port.Type, err error) {
 		return nil, errors.New("cannot start " + executable)
 	}
 	for _, definition := range definitions {
-		types = append(types, definition.Type)
+		types = append(types, port.Unseal(definition).Type)
 	}
 	return types, nil
 }
 
 func (testCatalog) Describe(_, deviceType string, options port.Values) (port.Description, error) {
 	for _, definition := range definitions {
-		if definition.Name == deviceType {
+		if definition := port.Unseal(definition); definition.Name == deviceType {
 			device, err := definition.New(options)
 			if err != nil {
 				return port.Description{}, err
