@@ -20,13 +20,13 @@ type batch struct {
 // sumInBatches is [pipeline.sum] for the vector path. The peaks must be part of the queue, whose
 // capacity lets the kernels read past their end.
 func (p *pipeline) sumInBatches(peaks []spot) {
-	b := &p.batch
+	b, out := &p.batch, p.out
 	for len(peaks) > 0 {
 		n := min(len(peaks), batchSize)
 		sumVector(p, peaks[:n])
 		measureVector(p, peaks[:n])
 		for i, at := range b.places[:n] {
-			p.keep(at, record{b.timeFlags[i], b.padWidths[i], b.charges[i]})
+			out.keep(at, record{b.timeFlags[i], b.padWidths[i], b.charges[i]})
 		}
 		peaks = peaks[n:]
 	}

@@ -156,7 +156,7 @@ cells:
 TEXT ·searchDenseVector(SB), NOSPLIT, $256-48
 	MOVQ       p+0(FP), AX
 	MOVL       start+8(FP), CX
-	MOVQ       19272(AX), DX
+	MOVQ       52168(AX), DX
 	MOVL       CX, BX
 	SHRL       $0x0b, BX
 	ANDL       $0x000007ff, CX
@@ -180,8 +180,8 @@ columns:
 	VPCMPGTW   Y3, Y2, Y7
 	VPMAXSW    (AX)(BX*2), Y4, Y10
 	VPAND      Y0, Y3, Y2
-	VPADDW     8192(AX)(BX*2), Y2, Y2
-	VMOVDQU    Y2, 8192(AX)(BX*2)
+	VPADDW     8320(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8320(AX)(BX*2)
 	VMOVDQU    32(CX)(BX*2), Y6
 	VMOVDQU    32(SI)(BX*2), Y4
 	VMOVDQU    32(DX)(BX*2), Y2
@@ -197,8 +197,8 @@ columns:
 	VPCMPGTW   Y4, Y3, Y10
 	VPMAXSW    32(AX)(BX*2), Y2, Y11
 	VPAND      Y0, Y4, Y2
-	VPADDW     8224(AX)(BX*2), Y2, Y2
-	VMOVDQU    Y2, 8224(AX)(BX*2)
+	VPADDW     8352(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8352(AX)(BX*2)
 	VMOVDQU    64(CX)(BX*2), Y3
 	VMOVDQU    64(SI)(BX*2), Y5
 	VMOVDQU    64(DX)(BX*2), Y2
@@ -214,8 +214,8 @@ columns:
 	VPCMPGTW   Y5, Y3, Y11
 	VPMAXSW    64(AX)(BX*2), Y2, Y12
 	VPAND      Y0, Y5, Y2
-	VPADDW     8256(AX)(BX*2), Y2, Y2
-	VMOVDQU    Y2, 8256(AX)(BX*2)
+	VPADDW     8384(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8384(AX)(BX*2)
 	VMOVDQU    96(CX)(BX*2), Y3
 	VMOVDQU    96(SI)(BX*2), Y9
 	VMOVDQU    96(DX)(BX*2), Y2
@@ -231,8 +231,8 @@ columns:
 	VPCMPGTW   Y9, Y3, Y12
 	VPMAXSW    96(AX)(BX*2), Y2, Y13
 	VPAND      Y0, Y9, Y2
-	VPADDW     8288(AX)(BX*2), Y2, Y2
-	VMOVDQU    Y2, 8288(AX)(BX*2)
+	VPADDW     8416(AX)(BX*2), Y2, Y2
+	VMOVDQU    Y2, 8416(AX)(BX*2)
 	VMOVDQU    128(CX)(BX*2), Y2
 	VMOVDQU    128(SI)(BX*2), Y3
 	VMOVDQU    128(DX)(BX*2), Y4
@@ -247,15 +247,15 @@ columns:
 	VPERMQ     $0xd8, Y7, Y7
 	VPMOVMSKB  Y7, R8
 	MOVL       R8, (SP)(DI*8)
-	VMOVDQU    Y1, 4096(SI)(BX*1)
+	VMOVDQU    Y1, 4224(SI)(BX*1)
 	VPACKSSWB  Y9, Y11, Y7
 	VPERMQ     $0xd8, Y7, Y7
 	VPMOVMSKB  Y7, R8
 	MOVL       R8, 4(SP)(DI*8)
-	VMOVDQU    Y1, 4128(SI)(BX*1)
+	VMOVDQU    Y1, 4256(SI)(BX*1)
 	INCQ       DI
 	ADDQ       $0x40, BX
-	CMPQ       BX, 19216(AX)
+	CMPQ       BX, 52112(AX)
 	JLT        columns
 	MOVQ       candidates_base+16(FP), AX
 	MOVL       start+8(FP), CX
@@ -296,78 +296,79 @@ bits:
 	RET
 
 // func keepPeaksVector(p *pipeline, candidates []spot, peaks []spot) int
-// Requires: AVX, AVX2, CMOV
+// Requires: AVX, AVX2
 TEXT ·keepPeaksVector(SB), NOSPLIT, $0-64
 	MOVQ    p+0(FP), AX
-	MOVQ    19272(AX), CX
+	MOVQ    52168(AX), CX
 	MOVQ    peaks_base+32(FP), DX
-	MOVLQZX 19252(AX), BX
-	IMUL3Q  $0x01010102, BX, BX
-	MOVLQZX 19248(AX), AX
 	VMOVDQU constant2<>+0(SB), Y0
-	XORQ    SI, SI
-	MOVQ    candidates_base+8(FP), DI
-	XORQ    R8, R8
-	JMP     test
+	VPXOR   Y1, Y1, Y1
+	XORQ    BX, BX
+	MOVQ    candidates_base+8(FP), SI
+	XORQ    DI, DI
+	JMP     test1
 
-next:
-	MOVL (DI)(R8*4), R9
-	MOVL R9, (DX)(SI*4)
-	MOVL R9, R10
-	SHRL $0x0b, R10
-	ANDL $0x000007ff, R9
-	MOVQ (CX)(R10*8), R11
+next1:
+	MOVL    (SI)(DI*4), R8
+	MOVL    R8, R9
+	SHRL    $0x0b, R9
+	ANDL    $0x000007ff, R8
+	MOVQ    (CX)(R9*8), R10
+	MOVWLZX (R10)(R8*2), R11
 
-	// The highest cell that is a valley.
-	MOVWLZX        (R11)(R9*2), R12
-	ANDL           $0x00007fff, R12
-	SHRL           $0x01, R12
-	MOVQ           R12, R13
-	IMULQ          BX, R13
-	SHRQ           $0x20, R13
-	CMPQ           R13, AX
-	CMOVQLT        AX, R13
-	SUBQ           R13, R12
-	LEAQ           -1(R12)(R12*1), R12
-	VMOVD          R12, X1
-	VPBROADCASTW   X1, Y1
-	VBROADCASTI128 -4(R11)(R9*2), Y2
-	MOVQ           -8(CX)(R10*8), R12
-	MOVQ           8(CX)(R10*8), R13
-	VBROADCASTI128 -4(R12)(R9*2), Y3
-	VINSERTI128    $0x01, -4(R13)(R9*2), Y3, Y3
-	MOVQ           -16(CX)(R10*8), R12
-	MOVQ           16(CX)(R10*8), R13
-	VBROADCASTI128 -4(R12)(R9*2), Y4
-	VINSERTI128    $0x01, -4(R13)(R9*2), Y4, Y4
-	MOVQ           -24(CX)(R10*8), R12
-	MOVQ           24(CX)(R10*8), R10
-	VBROADCASTI128 -4(R12)(R9*2), Y5
-	VINSERTI128    $0x01, -4(R10)(R9*2), Y5, Y5
-	VPMAXUW        Y4, Y3, Y6
-	VPCMPGTW       Y1, Y4, Y4
+	// Less its mark and its low bit, a cell is the offset of its charge in a table of words.
+	VPBROADCASTW   -20353(AX)(R11*1), Y2
+	VBROADCASTI128 -4(R10)(R8*2), Y3
+	MOVQ           -8(CX)(R9*8), R11
+	MOVQ           8(CX)(R9*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y4
+	VINSERTI128    $0x01, -4(R12)(R8*2), Y4, Y4
+	MOVQ           -16(CX)(R9*8), R11
+	MOVQ           16(CX)(R9*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y5
+	VINSERTI128    $0x01, -4(R12)(R8*2), Y5, Y5
+	MOVQ           -24(CX)(R9*8), R11
+	MOVQ           24(CX)(R9*8), R9
+	VBROADCASTI128 -4(R11)(R8*2), Y6
+	VINSERTI128    $0x01, -4(R9)(R8*2), Y6, Y6
+	VPMAXUW        Y5, Y4, Y7
+	VPCMPGTW       Y2, Y5, Y5
+	VPSHUFB        Y0, Y5, Y5
+	VPAND          Y5, Y6, Y5
+	VPMAXUW        Y5, Y7, Y5
+	VPCMPGTW       Y2, Y4, Y4
 	VPSHUFB        Y0, Y4, Y4
 	VPAND          Y4, Y5, Y4
-	VPMAXUW        Y4, Y6, Y4
-	VPCMPGTW       Y1, Y3, Y3
-	VPSHUFB        Y0, Y3, Y3
-	VPAND          Y3, Y4, Y3
-	VPCMPGTW       Y1, Y2, Y1
-	VPSHUFB        Y0, Y1, Y1
-	VPAND          Y1, Y2, Y1
-	VPMAXUW        Y1, Y3, Y1
-	VPBROADCASTW   (R11)(R9*2), Y2
-	VPSUBUSW       Y2, Y1, Y1
-	XORL           R13, R13
-	VPTEST         Y1, Y1
-	SETEQ          R13
-	ADDQ           R13, SI
-	ADDQ           $0x01, R8
+	VPCMPGTW       Y2, Y3, Y2
+	VPSHUFB        Y0, Y2, Y2
+	VPAND          Y2, Y3, Y2
+	VPMAXUW        Y2, Y4, Y2
+	VPBROADCASTW   (R10)(R8*2), Y3
+	VPSUBUSW       Y3, Y2, Y2
+	VPTEST         Y2, Y1
+	SETCS          (DX)(DI*4)
+	ADDQ           $0x01, DI
 
-test:
-	CMPQ R8, candidates_len+16(FP)
-	JLT  next
-	MOVQ SI, ret+56(FP)
+test1:
+	CMPQ DI, candidates_len+16(FP)
+	JLT  next1
+
+	// Gathering them in the first loop would hold it up with stores whose addresses come late.
+	MOVQ candidates_base+8(FP), AX
+	XORQ CX, CX
+	JMP  test2
+
+next2:
+	MOVBLZX (DX)(CX*4), SI
+	MOVL    (AX)(CX*4), DI
+	MOVL    DI, (DX)(BX*4)
+	ADDQ    SI, BX
+	ADDQ    $0x01, CX
+
+test2:
+	CMPQ CX, candidates_len+16(FP)
+	JLT  next2
+	MOVQ BX, ret+56(FP)
 	VZEROUPPER
 	RET
 
@@ -381,15 +382,15 @@ GLOBL constant2<>(SB), RODATA|NOPTR, $32
 // Requires: AVX
 TEXT ·voteVector(SB), NOSPLIT, $0-32
 	MOVQ    p+0(FP), AX
-	MOVQ    19272(AX), CX
+	MOVQ    52168(AX), CX
 	VMOVDQU constant3<>+0(SB), X0
 	VMOVDQU constant4<>+0(SB), X1
 	VMOVDQU constant5<>+0(SB), X2
 	MOVQ    peaks_base+8(FP), DX
 	XORQ    BX, BX
-	JMP     test
+	JMP     test3
 
-next:
+next3:
 	MOVL    (DX)(BX*4), SI
 	MOVL    SI, DI
 	SHRL    $0x0b, DI
@@ -400,42 +401,42 @@ next:
 	MOVQ     -8(CX)(DI*8), R8
 	VMOVDQU  -4(R8)(SI*2), X4
 	VPCMPGTW X3, X4, X4
-	VMOVQ    4094(R8)(SI*1), X5
+	VMOVQ    4222(R8)(SI*1), X5
 	VPADDB   X2, X5, X5
 	VPSHUFB  X1, X4, X6
 	VPSUBB   X6, X5, X5
-	VMOVQ    X5, 4094(R8)(SI*1)
+	VMOVQ    X5, 4222(R8)(SI*1)
 	MOVQ     -16(CX)(DI*8), R8
-	VMOVQ    4094(R8)(SI*1), X5
+	VMOVQ    4222(R8)(SI*1), X5
 	VPSHUFB  X0, X4, X4
 	VPSUBB   X4, X5, X5
-	VMOVQ    X5, 4094(R8)(SI*1)
+	VMOVQ    X5, 4222(R8)(SI*1)
 	MOVQ     (CX)(DI*8), R8
 	VMOVDQU  -4(R8)(SI*2), X4
 	VPCMPGTW X3, X4, X4
-	VMOVQ    4094(R8)(SI*1), X5
+	VMOVQ    4222(R8)(SI*1), X5
 	VPADDB   X2, X5, X5
 	VPSHUFB  X1, X4, X4
 	VPSUBB   X4, X5, X5
-	VMOVQ    X5, 4094(R8)(SI*1)
+	VMOVQ    X5, 4222(R8)(SI*1)
 	MOVQ     8(CX)(DI*8), R8
 	VMOVDQU  -4(R8)(SI*2), X4
 	VPCMPGTW X3, X4, X3
-	VMOVQ    4094(R8)(SI*1), X4
+	VMOVQ    4222(R8)(SI*1), X4
 	VPADDB   X2, X4, X4
 	VPSHUFB  X1, X3, X5
 	VPSUBB   X5, X4, X4
-	VMOVQ    X4, 4094(R8)(SI*1)
+	VMOVQ    X4, 4222(R8)(SI*1)
 	MOVQ     16(CX)(DI*8), DI
-	VMOVQ    4094(DI)(SI*1), X4
+	VMOVQ    4222(DI)(SI*1), X4
 	VPSHUFB  X0, X3, X3
 	VPSUBB   X3, X4, X4
-	VMOVQ    X4, 4094(DI)(SI*1)
+	VMOVQ    X4, 4222(DI)(SI*1)
 	ADDQ     $0x01, BX
 
-test:
+test3:
 	CMPQ BX, peaks_len+16(FP)
-	JLT  next
+	JLT  next3
 	VZEROUPPER
 	RET
 
@@ -461,15 +462,15 @@ GLOBL constant5<>(SB), RODATA|NOPTR, $32
 // Requires: AVX, AVX2, CMOV
 TEXT ·sumVector(SB), NOSPLIT, $0-32
 	MOVQ         p+0(FP), AX
-	MOVQ         19272(AX), CX
-	MOVQ         19200(AX), DX
-	VPBROADCASTW 19228(AX), Y0
+	MOVQ         52168(AX), CX
+	MOVQ         52096(AX), DX
+	VPBROADCASTW 52124(AX), Y0
 	VPADDW       constant1<>+0(SB), Y0, Y0
 	MOVQ         peaks_base+8(FP), BX
 	XORQ         SI, SI
-	JMP          test
+	JMP          test4
 
-next:
+next4:
 	LEAQ           1(SI), DI
 	CMPQ           DI, peaks_len+16(FP)
 	CMOVQEQ        SI, DI
@@ -481,150 +482,138 @@ next:
 	MOVL           DI, R10
 	SHRL           $0x0b, R10
 	ANDL           $0x000007ff, DI
-	MOVWLZX        (DX)(R8*2), R11
-	MOVW           R11, 18912(AX)(SI*2)
-	MOVQ           (CX)(R9*8), R11
-	MOVWLZX        (R11)(R8*2), R11
-	MOVW           R11, 19056(AX)(SI*2)
-	MOVWLZX        (DX)(DI*2), R11
-	MOVW           R11, 18914(AX)(SI*2)
-	MOVQ           (CX)(R10*8), R11
-	MOVWLZX        (R11)(DI*2), R11
-	MOVW           R11, 19058(AX)(SI*2)
 	MOVQ           -16(CX)(R9*8), R11
-	VPBROADCASTQ   4094(R11)(R8*1), Y1
-	MOVQ           -8(CX)(R9*8), R11
-	VPBROADCASTQ   4094(R11)(R8*1), Y2
-	VPBLENDD       $0x0c, Y2, Y1, Y1
-	MOVQ           -16(CX)(R10*8), R11
-	VPBROADCASTQ   4094(R11)(DI*1), Y2
-	VPBLENDD       $0x30, Y2, Y1, Y1
-	MOVQ           -8(CX)(R10*8), R11
-	VPBROADCASTQ   4094(R11)(DI*1), Y2
-	VPBLENDD       $0xc0, Y2, Y1, Y1
-	VPSHUFB        constant6<>+0(SB), Y1, Y2
-	VPSHUFB        constant7<>+0(SB), Y1, Y1
-	MOVQ           (CX)(R9*8), R11
-	VPBROADCASTQ   4094(R11)(R8*1), Y3
-	MOVQ           8(CX)(R9*8), R11
-	VPBROADCASTQ   4094(R11)(R8*1), Y4
-	VPBLENDD       $0x0c, Y4, Y3, Y3
-	MOVQ           (CX)(R10*8), R11
-	VPBROADCASTQ   4094(R11)(DI*1), Y4
-	VPBLENDD       $0x30, Y4, Y3, Y3
-	MOVQ           8(CX)(R10*8), R11
-	VPBROADCASTQ   4094(R11)(DI*1), Y4
-	VPBLENDD       $0xc0, Y4, Y3, Y3
-	VPSHUFB        constant8<>+0(SB), Y3, Y4
-	VPOR           Y4, Y2, Y2
-	VPSHUFB        constant9<>+0(SB), Y3, Y3
-	VPOR           Y3, Y1, Y1
-	MOVQ           16(CX)(R9*8), R11
-	VPBROADCASTQ   4094(R11)(R8*1), Y3
-	MOVQ           16(CX)(R10*8), R11
-	VPBROADCASTQ   4094(R11)(DI*1), Y4
-	VPBLENDD       $0x30, Y4, Y3, Y3
-	VPSHUFB        constant10<>+0(SB), Y3, Y3
-	VPOR           Y3, Y2, Y2
+	MOVQ           -16(CX)(R10*8), R12
+	VBROADCASTI128 -4(R11)(R8*2), Y1
+	VINSERTI128    $0x01, -4(R12)(DI*2), Y1, Y1
+	VPBROADCASTQ   4222(R11)(R8*1), Y2
+	VPBROADCASTQ   4222(R12)(DI*1), Y3
+	VPBLENDD       $0x30, Y3, Y2, Y2
 	MOVQ           -8(CX)(R9*8), R11
 	MOVQ           -8(CX)(R10*8), R12
 	VBROADCASTI128 -4(R11)(R8*2), Y3
 	VINSERTI128    $0x01, -4(R12)(DI*2), Y3, Y3
-	VPSHUFB        constant11<>+0(SB), Y3, Y3
+	VPBROADCASTQ   4222(R11)(R8*1), Y4
+	VPBLENDD       $0x0c, Y4, Y2, Y2
+	VPBROADCASTQ   4222(R12)(DI*1), Y4
+	VPBLENDD       $0xc0, Y4, Y2, Y2
 	MOVQ           (CX)(R9*8), R11
 	MOVQ           (CX)(R10*8), R12
 	VBROADCASTI128 -4(R11)(R8*2), Y4
 	VINSERTI128    $0x01, -4(R12)(DI*2), Y4, Y4
-	VPSHUFB        constant12<>+0(SB), Y4, Y4
+	VPBROADCASTQ   4222(R11)(R8*1), Y5
+	VPBROADCASTQ   4222(R12)(DI*1), Y6
+	VPBLENDD       $0x30, Y6, Y5, Y5
+	MOVWLZX        (DX)(R8*2), R13
+	MOVW           R13, 51808(AX)(SI*2)
+	MOVWLZX        (R11)(R8*2), R13
+	MOVW           R13, 51952(AX)(SI*2)
+	MOVWLZX        (DX)(DI*2), R11
+	MOVW           R11, 51810(AX)(SI*2)
+	MOVWLZX        (R12)(DI*2), R11
+	MOVW           R11, 51954(AX)(SI*2)
 	MOVQ           8(CX)(R9*8), R11
 	MOVQ           8(CX)(R10*8), R12
-	VBROADCASTI128 -4(R11)(R8*2), Y5
-	VINSERTI128    $0x01, -4(R12)(DI*2), Y5, Y5
-	VPSHUFB        constant13<>+0(SB), Y5, Y5
-	VPBLENDW       $0x18, Y4, Y3, Y6
-	VPBLENDW       $0xe0, Y5, Y6, Y6
-	MOVQ           -16(CX)(R9*8), R11
-	MOVQ           -16(CX)(R10*8), R12
-	VBROADCASTI128 -4(R11)(R8*2), Y7
-	VINSERTI128    $0x01, -4(R12)(DI*2), Y7, Y7
-	VPBLENDW       $0x60, Y3, Y7, Y3
-	VPBLENDW       $0x80, Y4, Y3, Y3
+	VBROADCASTI128 -4(R11)(R8*2), Y6
+	VINSERTI128    $0x01, -4(R12)(DI*2), Y6, Y6
+	VPBROADCASTQ   4222(R11)(R8*1), Y7
+	VPBLENDD       $0x0c, Y7, Y5, Y5
+	VPBROADCASTQ   4222(R12)(DI*1), Y7
+	VPBLENDD       $0xc0, Y7, Y5, Y5
 	MOVQ           16(CX)(R9*8), R9
 	MOVQ           16(CX)(R10*8), R10
 	VBROADCASTI128 -10(R9)(R8*2), Y7
 	VINSERTI128    $0x01, -10(R10)(DI*2), Y7, Y7
-	VPBLENDW       $0x06, Y5, Y7, Y5
-	VPBLENDW       $0x01, Y4, Y5, Y4
-	VPSHUFB        constant14<>+0(SB), Y4, Y4
+	VPBROADCASTQ   4222(R9)(R8*1), Y8
+	VPBROADCASTQ   4222(R10)(DI*1), Y9
+	VPBLENDD       $0x30, Y9, Y8, Y8
+	VPSHUFB        constant6<>+0(SB), Y2, Y9
+	VPSHUFB        constant7<>+0(SB), Y2, Y2
+	VPSHUFB        constant8<>+0(SB), Y5, Y10
+	VPOR           Y10, Y9, Y9
+	VPSHUFB        constant9<>+0(SB), Y5, Y5
+	VPOR           Y5, Y2, Y2
+	VPSHUFB        constant10<>+0(SB), Y8, Y5
+	VPOR           Y5, Y9, Y5
+	VPSHUFB        constant11<>+0(SB), Y3, Y3
+	VPSHUFB        constant12<>+0(SB), Y4, Y4
+	VPSHUFB        constant13<>+0(SB), Y6, Y6
+	VPBLENDW       $0x18, Y4, Y3, Y8
+	VPBLENDW       $0xe0, Y6, Y8, Y8
+	VPBLENDW       $0x60, Y3, Y1, Y1
+	VPBLENDW       $0x80, Y4, Y1, Y1
+	VPBLENDW       $0x06, Y6, Y7, Y3
+	VPBLENDW       $0x01, Y4, Y3, Y3
+	VPSHUFB        constant14<>+0(SB), Y3, Y3
 
 	// A share is a product with a reciprocal, which is positive exactly if the cell is shared.
-	VPSRLW   $0x04, Y1, Y1
-	VPOR     constant15<>+0(SB), Y1, Y1
-	VMOVDQU  constant16<>+0(SB), Y5
-	VPSHUFB  Y1, Y5, Y1
-	VPMULHUW Y1, Y6, Y5
+	VPSRLW   $0x04, Y2, Y2
+	VPOR     constant15<>+0(SB), Y2, Y2
+	VMOVDQU  constant16<>+0(SB), Y4
+	VPSHUFB  Y2, Y4, Y2
+	VPMULHUW Y2, Y8, Y4
 
 	// An outer cell that is claimed or cut off gets the top bit in its index, and so a factor of 0.
-	VPCMPGTW   Y5, Y0, Y7
-	VPSHUFB    constant17<>+0(SB), Y7, Y7
-	VPADDUSB   constant18<>+0(SB), Y2, Y2
-	VPOR       Y7, Y2, Y2
-	VMOVDQU    constant19<>+0(SB), Y7
-	VPSHUFB    Y2, Y7, Y7
-	VMOVDQU    constant20<>+0(SB), Y8
-	VPSHUFB    Y2, Y8, Y2
-	VPUNPCKLBW Y2, Y7, Y8
-	VPUNPCKHBW Y2, Y7, Y2
+	VPCMPGTW   Y4, Y0, Y6
+	VPSHUFB    constant17<>+0(SB), Y6, Y6
+	VPADDUSB   constant18<>+0(SB), Y5, Y5
+	VPOR       Y6, Y5, Y5
+	VMOVDQU    constant19<>+0(SB), Y6
+	VPSHUFB    Y5, Y6, Y6
+	VMOVDQU    constant20<>+0(SB), Y7
+	VPSHUFB    Y5, Y7, Y5
+	VPUNPCKLBW Y5, Y6, Y7
+	VPUNPCKHBW Y5, Y6, Y5
+	VPAND      constant21<>+0(SB), Y1, Y1
 	VPAND      constant21<>+0(SB), Y3, Y3
-	VPAND      constant21<>+0(SB), Y4, Y4
-	VPMULHUW   Y8, Y3, Y7
-	VPSRLW     $0x01, Y7, Y7
-	VPMULHUW   Y2, Y4, Y9
+	VPMULHUW   Y7, Y1, Y6
+	VPSRLW     $0x01, Y6, Y6
+	VPMULHUW   Y5, Y3, Y9
 	VPSRLW     $0x01, Y9, Y9
 	VPXOR      Y10, Y10, Y10
-	VPMINSW    Y1, Y6, Y1
+	VPMINSW    Y2, Y8, Y2
+	VPCMPGTW   Y10, Y2, Y2
+	VPAND      constant22<>+0(SB), Y2, Y2
+	VPMINSW    Y7, Y1, Y1
 	VPCMPGTW   Y10, Y1, Y1
-	VPAND      constant22<>+0(SB), Y1, Y1
-	VPMINSW    Y8, Y3, Y3
-	VPCMPGTW   Y10, Y3, Y3
-	VPAND      constant23<>+0(SB), Y3, Y3
-	VPADDW     Y3, Y1, Y1
-	VPMINSW    Y2, Y4, Y2
+	VPAND      constant23<>+0(SB), Y1, Y1
+	VPADDW     Y1, Y2, Y1
+	VPMINSW    Y5, Y3, Y2
 	VPCMPGTW   Y10, Y2, Y2
 	VPAND      constant23<>+0(SB), Y2, Y2
 	VPADDW     Y2, Y1, Y1
 	VPMADDWD   constant24<>+0(SB), Y1, Y1
 
 	// Mirrored cells have equal even moments and opposite odd ones. The peak's own charge is added later.
-	VPADDW   Y9, Y7, Y2
-	VPSUBW   Y9, Y7, Y3
+	VPADDW   Y9, Y6, Y2
+	VPSUBW   Y9, Y6, Y3
 	LEAQ     (SI)(SI*1), DI
-	VPMADDWD constant25<>+0(SB), Y5, Y4
+	VPMADDWD constant25<>+0(SB), Y4, Y5
 	VPMADDWD constant25<>+0(SB), Y2, Y6
-	VPADDD   Y6, Y4, Y4
-	VPADDD   Y1, Y4, Y4
-	VMOVDQU  Y4, 12288(AX)(DI*8)
-	VPMADDWD constant26<>+0(SB), Y5, Y1
-	VPMADDWD constant27<>+0(SB), Y3, Y4
-	VPADDD   Y4, Y1, Y1
-	VMOVDQU  Y1, 13440(AX)(DI*8)
-	VPMADDWD constant28<>+0(SB), Y5, Y1
+	VPADDD   Y6, Y5, Y5
+	VPADDD   Y1, Y5, Y5
+	VMOVDQU  Y5, 45184(AX)(DI*8)
+	VPMADDWD constant26<>+0(SB), Y4, Y1
+	VPMADDWD constant27<>+0(SB), Y3, Y5
+	VPADDD   Y5, Y1, Y1
+	VMOVDQU  Y1, 46336(AX)(DI*8)
+	VPMADDWD constant28<>+0(SB), Y4, Y1
 	VPMADDWD constant29<>+0(SB), Y3, Y3
 	VPADDD   Y3, Y1, Y1
-	VMOVDQU  Y1, 14592(AX)(DI*8)
-	VPMADDWD constant30<>+0(SB), Y5, Y1
+	VMOVDQU  Y1, 47488(AX)(DI*8)
+	VPMADDWD constant30<>+0(SB), Y4, Y1
 	VPMADDWD constant31<>+0(SB), Y2, Y3
 	VPADDD   Y3, Y1, Y1
-	VMOVDQU  Y1, 15744(AX)(DI*8)
-	VPMADDWD constant32<>+0(SB), Y5, Y1
+	VMOVDQU  Y1, 48640(AX)(DI*8)
+	VPMADDWD constant32<>+0(SB), Y4, Y1
 	VPMADDWD constant33<>+0(SB), Y2, Y2
 	VPADDD   Y2, Y1, Y1
-	VMOVDQU  Y1, 16896(AX)(DI*8)
+	VMOVDQU  Y1, 49792(AX)(DI*8)
 	ADDQ     $0x02, SI
 
-test:
+test4:
 	CMPQ SI, peaks_len+16(FP)
-	JLT  next
+	JLT  next4
 	VZEROUPPER
 	RET
 
@@ -805,24 +794,30 @@ TEXT ·measureVector(SB), NOSPLIT, $0-32
 
 peaks:
 	LEAQ         (DX)(DX*1), BX
-	VPMOVZXWD    19056(AX)(DX*2), Y0
+	VPMOVZXWD    51952(AX)(DX*2), Y0
 	VPAND        constant34<>+0(SB), Y0, Y0
 	VPSRLD       $0x01, Y0, Y0
 	VMOVDQU      constant35<>+0(SB), Y1
-	VMOVDQU      12288(AX)(BX*8), Y2
-	VPHADDD      12320(AX)(BX*8), Y2, Y2
-	VMOVDQU      12352(AX)(BX*8), Y3
-	VPHADDD      12384(AX)(BX*8), Y3, Y3
-	VPHADDD      Y3, Y2, Y2
+	VMOVDQU      45184(AX)(BX*8), Y2
+	VSHUFPS      $0x88, 45216(AX)(BX*8), Y2, Y3
+	VSHUFPS      $0xdd, 45216(AX)(BX*8), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VMOVDQU      45248(AX)(BX*8), Y3
+	VSHUFPS      $0x88, 45280(AX)(BX*8), Y3, Y4
+	VSHUFPS      $0xdd, 45280(AX)(BX*8), Y3, Y3
+	VPADDD       Y3, Y4, Y3
+	VSHUFPS      $0x88, Y3, Y2, Y4
+	VSHUFPS      $0xdd, Y3, Y2, Y2
+	VPADDD       Y2, Y4, Y2
 	VPERMD       Y2, Y1, Y1
 	VPAND        constant36<>+0(SB), Y1, Y2
 	VPADDD       Y0, Y2, Y2
-	VPBROADCASTD 19244(AX), Y3
+	VPBROADCASTD 52140(AX), Y3
 	VPSRLD       $0x14, Y1, Y4
 	VPAND        constant37<>+0(SB), Y4, Y4
 	VPCMPGTD     Y4, Y3, Y3
 	VPANDN       constant38<>+0(SB), Y3, Y3
-	VPBROADCASTD 19244(AX), Y4
+	VPBROADCASTD 52140(AX), Y4
 	VPSRLD       $0x19, Y1, Y1
 	VPAND        constant37<>+0(SB), Y1, Y1
 	VPCMPGTD     Y1, Y4, Y1
@@ -835,24 +830,36 @@ peaks:
 	VPSRLD       $0x04, Y0, Y5
 	VPSLLD       $0x10, Y2, Y6
 	VPOR         Y6, Y5, Y5
-	VPBROADCASTD 19240(AX), Y6
+	VPBROADCASTD 52136(AX), Y6
 	VPCMPGTD     Y6, Y2, Y2
 	VPAND        Y2, Y5, Y2
 	VMOVDQU      constant35<>+0(SB), Y5
-	VMOVDQU      13440(AX)(BX*8), Y6
-	VPHADDD      13472(AX)(BX*8), Y6, Y6
-	VMOVDQU      13504(AX)(BX*8), Y7
-	VPHADDD      13536(AX)(BX*8), Y7, Y7
-	VPHADDD      Y7, Y6, Y6
+	VMOVDQU      46336(AX)(BX*8), Y6
+	VSHUFPS      $0x88, 46368(AX)(BX*8), Y6, Y7
+	VSHUFPS      $0xdd, 46368(AX)(BX*8), Y6, Y6
+	VPADDD       Y6, Y7, Y6
+	VMOVDQU      46400(AX)(BX*8), Y7
+	VSHUFPS      $0x88, 46432(AX)(BX*8), Y7, Y8
+	VSHUFPS      $0xdd, 46432(AX)(BX*8), Y7, Y7
+	VPADDD       Y7, Y8, Y7
+	VSHUFPS      $0x88, Y7, Y6, Y8
+	VSHUFPS      $0xdd, Y7, Y6, Y6
+	VPADDD       Y6, Y8, Y6
 	VPERMD       Y6, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VDIVPS       Y3, Y5, Y5
 	VMOVDQU      constant35<>+0(SB), Y6
-	VMOVDQU      15744(AX)(BX*8), Y7
-	VPHADDD      15776(AX)(BX*8), Y7, Y7
-	VMOVDQU      15808(AX)(BX*8), Y8
-	VPHADDD      15840(AX)(BX*8), Y8, Y8
-	VPHADDD      Y8, Y7, Y7
+	VMOVDQU      48640(AX)(BX*8), Y7
+	VSHUFPS      $0x88, 48672(AX)(BX*8), Y7, Y8
+	VSHUFPS      $0xdd, 48672(AX)(BX*8), Y7, Y7
+	VPADDD       Y7, Y8, Y7
+	VMOVDQU      48704(AX)(BX*8), Y8
+	VSHUFPS      $0x88, 48736(AX)(BX*8), Y8, Y9
+	VSHUFPS      $0xdd, 48736(AX)(BX*8), Y8, Y8
+	VPADDD       Y8, Y9, Y8
+	VSHUFPS      $0x88, Y8, Y7, Y9
+	VSHUFPS      $0xdd, Y8, Y7, Y7
+	VPADDD       Y7, Y9, Y7
 	VPERMD       Y7, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VDIVPS       Y3, Y6, Y6
@@ -862,7 +869,7 @@ peaks:
 	VCMPPS       $0x00, Y4, Y6, Y7
 	VPAND        constant41<>+0(SB), Y7, Y8
 	VPOR         Y8, Y1, Y1
-	VPBROADCASTD 19236(AX), Y8
+	VPBROADCASTD 52132(AX), Y8
 	VPCMPGTD     Y8, Y0, Y8
 	VPANDN       Y7, Y8, Y7
 	VPANDN       Y2, Y7, Y2
@@ -871,20 +878,32 @@ peaks:
 	VPADDD       constant43<>+0(SB), Y6, Y6
 	VPSRLD       $0x01, Y6, Y6
 	VMOVDQU      constant35<>+0(SB), Y7
-	VMOVDQU      14592(AX)(BX*8), Y8
-	VPHADDD      14624(AX)(BX*8), Y8, Y8
-	VMOVDQU      14656(AX)(BX*8), Y9
-	VPHADDD      14688(AX)(BX*8), Y9, Y9
-	VPHADDD      Y9, Y8, Y8
+	VMOVDQU      47488(AX)(BX*8), Y8
+	VSHUFPS      $0x88, 47520(AX)(BX*8), Y8, Y9
+	VSHUFPS      $0xdd, 47520(AX)(BX*8), Y8, Y8
+	VPADDD       Y8, Y9, Y8
+	VMOVDQU      47552(AX)(BX*8), Y9
+	VSHUFPS      $0x88, 47584(AX)(BX*8), Y9, Y10
+	VSHUFPS      $0xdd, 47584(AX)(BX*8), Y9, Y9
+	VPADDD       Y9, Y10, Y9
+	VSHUFPS      $0x88, Y9, Y8, Y10
+	VSHUFPS      $0xdd, Y9, Y8, Y8
+	VPADDD       Y8, Y10, Y8
 	VPERMD       Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VDIVPS       Y3, Y7, Y7
 	VMOVDQU      constant35<>+0(SB), Y8
-	VMOVDQU      16896(AX)(BX*8), Y9
-	VPHADDD      16928(AX)(BX*8), Y9, Y9
-	VMOVDQU      16960(AX)(BX*8), Y10
-	VPHADDD      16992(AX)(BX*8), Y10, Y10
-	VPHADDD      Y10, Y9, Y9
+	VMOVDQU      49792(AX)(BX*8), Y9
+	VSHUFPS      $0x88, 49824(AX)(BX*8), Y9, Y10
+	VSHUFPS      $0xdd, 49824(AX)(BX*8), Y9, Y9
+	VPADDD       Y9, Y10, Y9
+	VMOVDQU      49856(AX)(BX*8), Y10
+	VSHUFPS      $0x88, 49888(AX)(BX*8), Y10, Y11
+	VSHUFPS      $0xdd, 49888(AX)(BX*8), Y10, Y10
+	VPADDD       Y10, Y11, Y10
+	VSHUFPS      $0x88, Y10, Y9, Y11
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPADDD       Y9, Y11, Y9
 	VPERMD       Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VDIVPS       Y3, Y8, Y3
@@ -894,7 +913,7 @@ peaks:
 	VCMPPS       $0x00, Y4, Y3, Y8
 	VPAND        constant41<>+0(SB), Y8, Y9
 	VPOR         Y9, Y1, Y1
-	VPBROADCASTD 19232(AX), Y9
+	VPBROADCASTD 52128(AX), Y9
 	VPCMPGTD     Y9, Y0, Y0
 	VPANDN       Y8, Y0, Y0
 	VPANDN       Y2, Y0, Y0
@@ -904,7 +923,7 @@ peaks:
 	VPSRLD       $0x01, Y2, Y2
 
 	// The edge bits become sign bits, which choose the blends.
-	VPMOVSXWD    18912(AX)(DX*2), Y3
+	VPMOVSXWD    51808(AX)(DX*2), Y3
 	VPSLLD       $0x11, Y3, Y8
 	VMINPS       Y4, Y5, Y9
 	VBLENDVPS    Y8, Y9, Y5, Y5
@@ -925,16 +944,16 @@ peaks:
 	VPOR         Y2, Y3, Y2
 	VPSLLD       $0x18, Y6, Y3
 	VPOR         Y3, Y2, Y2
-	VMOVDQU      Y2, 18336(AX)(DX*4)
+	VMOVDQU      Y2, 51232(AX)(DX*4)
 	VMOVDQU      (CX)(DX*4), Y2
 	VPSRLD       $0x0b, Y2, Y2
 	VPSUBD       constant40<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VADDPS       Y2, Y7, Y2
-	VPBROADCASTD 19256(AX), Y3
+	VPBROADCASTD 52152(AX), Y3
 	VCMPPS       $0x01, Y3, Y2, Y4
 	VPANDN       Y0, Y4, Y0
-	VMOVDQU      Y0, 18624(AX)(DX*4)
+	VMOVDQU      Y0, 51520(AX)(DX*4)
 	VSUBPS       Y3, Y2, Y0
 	VMULPS       constant46<>+0(SB), Y0, Y0
 	VCVTTPS2DQ   Y0, Y0
@@ -942,7 +961,7 @@ peaks:
 	VPSRLD       $0x01, Y0, Y0
 	VPAND        constant47<>+0(SB), Y0, Y0
 	VPOR         Y1, Y0, Y0
-	VMOVDQU      Y0, 18048(AX)(DX*4)
+	VMOVDQU      Y0, 50944(AX)(DX*4)
 	ADDQ         $0x08, DX
 	CMPQ         DX, peaks_len+16(FP)
 	JLT          peaks

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"unsafe"
+
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
 )
@@ -19,30 +21,46 @@ const (
 func cellOf(charge int32) cell { return cell(2*charge + 1) }
 func (c cell) charge() int32   { return int32(c &^ candidateMark >> 1) }
 
-// Each peak votes for the cells around it. A cell can get at most 4 inner and 8 outer votes.
-const (
-	outerVote = 1
-	innerVote = 16
-)
+// Each peak votes for the cells around it. A cell can get at most 8 outer votes, which count 1, and 4 inner ones.
+const innerVote = 16
 
 // A line is one time bin of a region.
 type line struct {
-	cells [zs.Columns]cell
-	votes [zs.Columns]uint8 // meaningful only where there is a sample
-
-	// This starts every line on a cache line, and equal columns of different lines in different cache sets.
-	_ [5 * 64]byte
+	cells [zs.Columns + lineSlack]cell
+	votes [zs.Columns + lineSlack]uint8 // meaningful only where there is a sample
 }
+
+// lineSlack spares the neighbours of a column their bounds checks. It also starts every line on a cache
+// line, and equal columns of different lines in different cache sets.
+const lineSlack = 64
+
+// wordAt returns eight bytes of a line, or of an array like it, so that plain code can work on several
+// columns at once. The first is in the low bits on every processor that Driftline runs on.
+func wordAt[T cell | uint8](first *T) *uint64 { return (*uint64)(unsafe.Pointer(first)) }
+
+// The lanes of a word of cells, around the second one.
+const (
+	left, middle, right = 1, 1 << 16, 1 << 32
+	three               = left | middle | right
+	tops                = uint64(candidateMark) * three
+)
 
 // A spot is a cell's position: its line's slot, then its column. Slots are time bins, counted from
 // far enough before bin 0 for every neighbour to have one.
 type spot int32
 
-const columnBits = 11 // of zs.Columns
+const (
+	columnBits = 11      // of zs.Columns
+	slotCount  = 1 << 17 // exceed the bins of the longest timeframe, with margins
+	oneBin     = spot(1) << columnBits
+)
+
+// A timeline has the line of each slot, and slack like a line's.
+type timeline [slotCount + 8]*line
 
 func startOf(bin int) spot { return spot(bin+margin) << columnBits }
-func (s spot) slot() int   { return int(s >> columnBits) }
-func (s spot) bin() int    { return s.slot() - margin }
+func (s spot) slot() int   { return int(s>>columnBits) & (slotCount - 1) }
+func (s spot) bin() int    { return int(s>>columnBits) - margin }
 func (s spot) column() int { return int(s & (zs.Columns - 1)) }
 
 var regionPlaces = func() (places [geometry.Regions][zs.Columns]place) {

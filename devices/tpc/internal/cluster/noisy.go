@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -105,9 +106,9 @@ func (s *screen) finish(counts []uint16) {
 
 // padActivity is what decides whether a pad is noisy.
 type padActivity struct {
-	count, run, longestRun int32
-	nextBin                int32 // that would continue the run
-	maxCharge              int32
+	count, run         uint16 // spans have at most 32760 bins
+	nextBin            uint16 // that would continue the run
+	longRun, saturated bool
 }
 
 // A noisyEpoch is a stretch of time that is clustered with one set of noisy pads.
@@ -126,8 +127,9 @@ func (w *worker) findNoisy(region int, spans []span) []noisyEpoch {
 			continue
 		}
 		clear(w.activity[:])
+		_, runLimit := w.settings.noisyLimits(examined)
 		for ; run != nil && run.Bin < examined.end; run = w.decoder.Next() {
-			w.observe(run)
+			w.observe(run, runLimit)
 		}
 		last := &epochs[len(epochs)-1]
 		noisy := w.appendNoisy(last.columns, region, examined)
@@ -145,28 +147,36 @@ func (w *worker) findNoisy(region int, spans []span) []noisyEpoch {
 	return epochs
 }
 
-func (w *worker) observe(run *zs.Run) {
-	bin, gain, amplitudes := int32(run.Bin), w.pipeline.gain, run.Amplitudes[:len(run.Columns)]
+func (w *worker) observe(run *zs.Run, runLimit int) {
+	bin, gain, amplitudes := uint16(run.Bin), w.pipeline.gain, run.Amplitudes[:len(run.Columns)]
+	saturation := cellOf(min(cmp.Or(w.settings.saturation(), maxCharge+1), maxCharge+1))
 	for i, column := range run.Columns {
-		if charge := gain.cell(column, amplitudes[i]).charge(); charge > 0 {
-			a := &w.activity[column%zs.Columns]
-			length := a.run&-int32(one(a.nextBin == bin)) + 1
-			// Field by field: a whole struct would be put together on the stack, and stall.
-			a.count++
-			a.run, a.nextBin = length, bin+1
-			a.longestRun, a.maxCharge = max(a.longestRun, length), max(a.maxCharge, charge)
+		c, a := gain.cell(column, amplitudes[i]), &w.activity[column%zs.Columns]
+		if c <= cellOf(0) {
+			continue
+		}
+		length := a.run + 1
+		if a.nextBin != bin {
+			length = 1
+		}
+		a.count++
+		a.run, a.nextBin = length, bin+1
+		if int(length) >= runLimit {
+			a.longRun = true
+		}
+		if c >= saturation {
+			a.saturated = true
 		}
 	}
 }
 
 // appendNoisy adds the columns that the observed activity makes noisy, unless they are listed.
 func (w *worker) appendNoisy(noisy []uint16, region int, over span) []uint16 {
-	countLimit, runLimit := w.settings.noisyLimits(over)
-	saturation := w.settings.saturation()
+	countLimit, _ := w.settings.noisyLimits(over)
 	firstRow, _ := geometry.RegionRows(region)
 	for column := range uint16(zs.Width(region)) {
 		a, at := &w.activity[column], regionPlaces[region][column]
-		if (int(a.count) >= countLimit || int(a.longestRun) >= runLimit) && (saturation == 0 || a.maxCharge < saturation) &&
+		if (int(a.count) >= countLimit || a.longRun) && !a.saturated &&
 			examined(firstRow+at.row(), int(at.pad())) && !slices.Contains(noisy, column) {
 			noisy = append(noisy, column)
 		}

@@ -65,6 +65,13 @@ func (r *regionResult) reset() {
 	}
 }
 
+func (r *regionResult) keep(at place, cluster record) {
+	if cluster.charges != 0 {
+		row := &r.clusters[at.row()]
+		*row = append(*row, cluster)
+	}
+}
+
 // A table is an output that grows while other threads write to it.
 type table[T any] struct {
 	resize Resize[T]

@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
 )
 
@@ -47,8 +45,9 @@ const (
 type pipeline struct {
 	// By column. Noisy pads have unreachable thresholds, which is all that sets them apart.
 	peakThresholds   [zs.Columns]cell
-	bridgeThresholds [zs.Columns]cell
-	counts           [zs.Columns]uint16 // of the samples searched so far, for the screen
+	bridgeThresholds [zs.Columns + lineSlack]cell
+	counts           [zs.Columns]uint16   // of the samples searched so far, for the screen
+	valleys          [maxCharge + 1]int16 // by a candidate's charge, the highest cell that is a valley
 	batch            batch
 	places           *[zs.Columns]place
 	gain             *factors // nil for a gain of 1
@@ -58,7 +57,7 @@ type pipeline struct {
 	vector    bool
 	denseOver int // a line with more samples is dense
 
-	lines []*line // by slot
+	lines *timeline
 	empty *line
 	free  []*line
 	fresh int // samples since the last round
@@ -87,12 +86,18 @@ func newPipeline(settings *Settings, vector bool) *pipeline {
 	if vector {
 		p.denseOver = sparseLimit
 	}
+	for charge := range p.valleys {
+		p.valleys[charge] = int16(cellOf(p.cuts.highestValley(int32(charge))))
+	}
 	pool := new([poolLines + 1]line)
 	for i := range poolLines {
 		p.free = append(p.free, &pool[i])
 	}
 	p.empty = &pool[poolLines]
-	p.lines = slices.Repeat([]*line{p.empty}, settings.LastBin()+2*margin)
+	p.lines = new(timeline)
+	for slot := range settings.LastBin() + 2*margin {
+		p.lines[slot] = p.empty
+	}
 	p.listed, p.candidates, p.peaks = make([]spot, 0, queueSize), make([]spot, 0, queueSize), make([]spot, 0, queueSize)
 	p.setNoisy(nil)
 	return p
@@ -154,7 +159,7 @@ func (p *pipeline) round(t int) {
 	p.search(startOf(t - 1))
 	p.mark(startOf(t - 2))
 
-	judged, _ := slices.BinarySearch(p.candidates[:p.marked], startOf(t-5))
+	judged := len(earlier(p.candidates[:p.marked], startOf(t-5)))
 	if voted := len(p.peaks); p.vector {
 		p.peaks = p.peaks[:voted+keepPeaksVector(p, p.candidates[:judged], p.peaks[voted:voted+judged])]
 		voteVector(p, p.peaks[voted:])
@@ -164,7 +169,7 @@ func (p *pipeline) round(t int) {
 	}
 	p.candidates, p.marked = dropFirst(p.candidates, judged), p.marked-judged
 
-	complete, _ := slices.BinarySearch(p.peaks, startOf(t-9))
+	complete := len(earlier(p.peaks, startOf(t-9)))
 	if reported := p.reported(p.peaks[:complete]); p.vector {
 		p.sumInBatches(reported)
 	} else {
@@ -191,12 +196,21 @@ func (p *pipeline) search(end spot) {
 }
 
 func (p *pipeline) mark(end spot) {
-	lines, unmarked := p.lines, p.candidates[p.marked:]
-	n := 0
-	for ; n < len(unmarked) && unmarked[n] < end; n++ {
-		lines[unmarked[n].slot()].cells[unmarked[n].column()] |= candidateMark
+	lines, unmarked := p.lines, earlier(p.candidates[p.marked:], end)
+	for _, s := range unmarked {
+		lines[s.slot()].cells[s.column()] |= candidateMark
 	}
-	p.marked += n
+	p.marked += len(unmarked)
+}
+
+// earlier returns the part of a queue that lies before the start of a bin. It bisects without a
+// branch, which could not be predicted.
+func earlier(queue []spot, end spot) []spot {
+	n := 0
+	for left := len(queue); left > 0; left /= 2 {
+		n += (left + 1) / 2 & int((queue[n+left/2]-end)>>31)
+	}
+	return queue[:n]
 }
 
 func (p *pipeline) reported(peaks []spot) []spot {
@@ -210,13 +224,14 @@ func (p *pipeline) reported(peaks []spot) []spot {
 }
 
 func (p *pipeline) erase(end spot) {
-	lines, listed, n := p.lines, p.listed, 0
-	for ; n < len(listed) && listed[n] < end; n++ {
-		lines[listed[n].slot()].cells[listed[n].column()] = 0
+	lines, listed := p.lines, earlier(p.listed, end)
+	for _, s := range listed {
+		lines[s.slot()].cells[s.column()] = 0
 	}
-	p.listed, p.searchedListed = dropFirst(listed, n), p.searchedListed-n
+	p.listed, p.searchedListed = dropFirst(p.listed, len(listed)), p.searchedListed-len(listed)
 
-	for n = 0; n < len(p.live) && p.live[n].start < end; n++ {
+	n := 0
+	for ; n < len(p.live) && p.live[n].start < end; n++ {
 		slot := p.live[n].start.slot()
 		if int(p.live[n].samples) > p.denseOver {
 			eraseVector(lines[slot], p.width)
@@ -224,11 +239,4 @@ func (p *pipeline) erase(end spot) {
 		p.free, lines[slot] = append(p.free, lines[slot]), p.empty
 	}
 	p.live, p.searchedLive = dropFirst(p.live, n), p.searchedLive-n
-}
-
-func (p *pipeline) keep(at place, cluster record) {
-	if cluster.charges != 0 {
-		row := &p.out.clusters[at.row()]
-		*row = append(*row, cluster)
-	}
 }

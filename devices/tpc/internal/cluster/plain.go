@@ -20,23 +20,15 @@ func (p *pipeline) addListed(l *line, start spot, run *zs.Run) {
 }
 
 // searchListed queues the local maxima among the listed samples before end.
-// A tie goes to the higher pad, then to the later bin.
 func (p *pipeline) searchListed(end spot) {
-	lines, listed := p.lines, p.listed[p.searchedListed:]
-	found := p.candidates[len(p.candidates):cap(p.candidates)]
-	i, n := 0, 0
-	for ; i < len(listed) && listed[i] < end; i++ {
-		s := listed[i]
-		near := (*[3]*line)(lines[s.slot()-1:])
-		before, cells, after := &near[0].cells, &near[1].cells, &near[2].cells
-		left, at, right := (s - 1).column(), s.column(), (s + 1).column()
-		p.counts[at]++
-		notBelow := max(int32(before[left]), int32(cells[left]), int32(after[left]), int32(before[at]))
-		above := max(int32(before[right]), int32(cells[right]), int32(after[right]), int32(after[at]), int32(p.peakThresholds[at]))
-		found[n] = s
-		n += int(one(int32(cells[at]) > max(notBelow-1, above)))
+	listed := p.listed[p.searchedListed:]
+	if len(listed) == 0 {
+		return
 	}
-	p.searchedListed += i
+	listed = earlier(listed, end)
+	found := p.candidates[len(p.candidates):cap(p.candidates)]
+	n := p.findMaxima(listed, found)
+	p.searchedListed += len(listed)
 	p.candidates = p.candidates[:len(p.candidates)+n]
 
 	// They are out of order only within a bin.
@@ -47,10 +39,42 @@ func (p *pipeline) searchListed(end spot) {
 	}
 }
 
+// findMaxima returns how many it has found. A tie goes to the higher pad, then to the later bin.
+//
+// Three cells of a line are compared at once, in the lanes of a word: a lane keeps its top bit
+// unless its cell beats the sample. Marks would spoil that, but these lines have none yet.
+func (p *pipeline) findMaxima(samples, found []spot) (n int) {
+	lines, found := p.lines, found[:len(samples)]
+	for i, s := range samples {
+		corner := s - oneBin - 1
+		slot, column := corner.slot(), corner.column()
+		p.counts[s.column()]++
+		before, cells, after := *wordAt(&lines[slot].cells[column]), *wordAt(&lines[slot+1].cells[column]), *wordAt(&lines[slot+2].cells[column])
+		contest := cells/middle%middle*three | tops
+		wins := (contest - right - before) & (contest - right - cells) & (contest - right - middle - after)
+		found[i] = spot(one(wins&(contest-left-uint64(p.peakThresholds[s.column()]))&tops == tops))
+	}
+	// Gathering them in the first loop would hold it up with stores whose addresses come late.
+	for i, isMaximum := range found {
+		found[n] = samples[i]
+		n += int(isMaximum)
+	}
+	return n
+}
+
 // keepPeaks queues the candidates that a valley separates from every higher one nearby.
 func (p *pipeline) keepPeaks(candidates []spot) {
+	lines := p.lines
 	for _, s := range candidates {
-		if p.separated((*[7]*line)(p.lines[s.slot()-3:]), s.column()) {
+		// Most have no other mark nearby.
+		corner := s - 3*oneBin - 2
+		slot, column := corner.slot(), corner.column()
+		five := func(dt int) uint64 {
+			cells := &lines[slot+3+dt].cells
+			return *wordAt(&cells[column]) | *wordAt(&cells[column+2])
+		}
+		beside := lines[slot+3].cells[column] | lines[slot+3].cells[column+4]
+		if (five(-3)|five(-2)|five(-1)|uint64(beside)|five(1)|five(2)|five(3))&tops == 0 || p.separated((*[7]*line)(lines[slot:]), column+2) {
 			p.peaks = append(p.peaks, s)
 		}
 	}
@@ -58,8 +82,8 @@ func (p *pipeline) keepPeaks(candidates []spot) {
 
 func (p *pipeline) separated(lines *[7]*line, column int) bool {
 	own := lines[3].cells[column]
-	highestValley := p.cuts.highestValley(own.charge())
-	valley := func(dp, dt int) bool { return lines[3+dt].cells[column+dp].charge() <= highestValley }
+	highestValley := p.valleys[own.charge()]
+	valley := func(dp, dt int) bool { return int16(lines[3+dt].cells[column+dp]&^candidateMark) <= highestValley }
 	for i, l := range lines {
 		near := (*[5]cell)(l.cells[column-2:])
 		if max(near[0], near[1], near[2], near[3], near[4]) <= own {
@@ -75,29 +99,31 @@ func (p *pipeline) separated(lines *[7]*line, column int) bool {
 	return true
 }
 
-// inward gives, for each of the five lines or columns around a peak, the next one towards the peak
-// among the middle three.
-var inward = [5]int{1, 1, 2, 3, 3}
-
 // vote lets peaks claim their inner cells, and ask for the outer cells that they
-// reach over a bridge.
+// reach over a bridge. A word adds a line's five votes at once.
 func (p *pipeline) vote(peaks []spot) {
+	const claims = innerVote * (1<<8 | 1<<16 | 1<<24)
+	lines := p.lines
 	for _, s := range peaks {
-		lines, column := (*[5]*line)(p.lines[s.slot()-2:]), s.column()
-		thresholds := (*[5]cell)(p.bridgeThresholds[column-2:])
-		for i, l := range lines {
-			bridges := (*[5]cell)(lines[inward[i]].cells[column-2:])
-			left, middle, right := one(bridges[1] > thresholds[1]), one(bridges[2] > thresholds[2]), one(bridges[3] > thresholds[3])
-			votes := (*[5]uint8)(l.votes[column-2:])
-			votes[0] += left * outerVote
-			votes[4] += right * outerVote
-			if inward[i] == i {
-				left, middle, right = innerVote, innerVote, innerVote
-			}
-			votes[1] += left
-			votes[2] += middle
-			votes[3] += right
+		corner := s - 2*oneBin - 2
+		slot, column := corner.slot(), corner.column()
+		thresholds := *wordAt(&p.bridgeThresholds[column+1]) + three
+		// The lanes of the three bridges of a line fall on the first, third and fifth vote.
+		bridges := func(dt int) uint64 {
+			return (*wordAt(&lines[slot+2+dt].cells[column+1]) | tops - thresholds) & tops >> 15
 		}
+		add := func(dt int, votes uint64) {
+			// Cells without a sample are never reset, and must not carry into their neighbours.
+			word := wordAt(&lines[slot+2+dt].votes[column])
+			*word = *word&0x7F7F7F7F7F7F7F7F + votes
+		}
+		behind := func(bridges uint64) uint64 { return bridges | bridges&left<<8 | bridges&right>>8 }
+		before, beside, after := bridges(-1), bridges(0), bridges(1)
+		add(-2, behind(before))
+		add(-1, before&^middle|claims)
+		add(0, beside&^middle|claims)
+		add(1, after&^middle|claims)
+		add(2, behind(after))
 	}
 }
 
@@ -113,50 +139,58 @@ func (p *pipeline) sum(peaks []spot) {
 	for _, s := range peaks {
 		lines, column := (*[5]*line)(p.lines[s.slot()-2:]), s.column()
 		at := p.places[column]
-		p.keep(at, measure(p.moments(lines, column), at, int32(s.bin()), lines[2].cells[column].charge(), &p.cuts))
+		p.out.keep(at, measure(p.moments(lines, column), at, int32(s.bin()), lines[2].cells[column].charge(), &p.cuts))
 	}
 }
 
-// reciprocals divide any charge exactly by a number of peaks, in units of 2^-17. No peak counts as one.
-var reciprocals = func() (table [innerVote]int32) {
-	for peaks := range table {
-		table[peaks] = (1<<17 + max(1, int32(peaks)) - 1) / max(1, int32(peaks))
+// sharedBit is set in a share that is one of several, so that one sum also counts those.
+const sharedBit = 31
+
+// A sharing has a factor for each number of votes. The high half of its product with a cell is the
+// cell's share. That is exact, and the factor's top bit reaches sharedBit if the cell is occupied.
+type sharing [256]uint64
+
+var innerSharing, outerSharing = func() (inner, outer sharing) {
+	factor := func(peaks int) uint64 { return 1<<31/uint64(max(1, peaks)) | uint64(one(peaks > 1))<<(32+sharedBit) }
+	for votes := range inner {
+		if inner[votes] = factor(votes / innerVote); votes < innerVote {
+			outer[votes] = factor(votes)
+		}
 	}
-	return table
+	return inner, outer
 }()
+
+func (s *sharing) of(l *line, column int) uint64 {
+	return uint64(l.cells[column]&^candidateMark) * s[l.votes[column]] >> 32
+}
 
 // moments has no branch that depends on the data, because none could be predicted.
 func (p *pipeline) moments(lines *[5]*line, column int) moments {
-	var m moments
-	// A share's bit 24 says that it is shared, so that one sum also counts those.
-	const sharedBit = 24
-	share := func(c cell, peaks uint8) int32 {
-		return c.charge()*reciprocals[peaks%innerVote]>>17 | int32(one(peaks > 1)&uint8(c))<<sharedBit
-	}
-	inner := func(c cell, votes uint8) int32 { return share(c, votes/innerVote) }
-	outer := func(c cell, votes uint8, towardsPeak int32) int32 {
-		return share(c, votes) * int32(one(votes < innerVote)&one(towardsPeak&maxCharge > p.cuts.gate))
-	}
-	var byPad, byTime [5]int32
-	add := func(i int, a, b, c, d, e int32) {
+	first, gate := (column-2)&(zs.Columns-1), uint64(p.cuts.gate)
+	// open is all ones if an inner share lets the outer cells behind it count.
+	open := func(share uint64) uint64 { return uint64(int64(gate-share&maxCharge) >> 63) }
+	var byPad, byTime [5]uint64
+	add := func(i int, a, b, c, d, e uint64) {
 		byPad[0], byPad[1], byPad[2], byPad[3], byPad[4] = byPad[0]+a, byPad[1]+b, byPad[2]+c, byPad[3]+d, byPad[4]+e
 		byTime[i] = a + b + c + d + e
 	}
+	inner, outer := &innerSharing, &outerSharing
 	for i := 1; i <= 3; i++ {
-		cells, votes := (*[5]cell)(lines[i].cells[column-2:]), (*[5]uint8)(lines[i].votes[column-2:])
-		left, middle, right := inner(cells[1], votes[1]), inner(cells[2], votes[2]), inner(cells[3], votes[3])
-		add(i, outer(cells[0], votes[0], left), left, middle, right, outer(cells[4], votes[4], right))
+		l := lines[i]
+		b, c, d := inner.of(l, first+1), inner.of(l, first+2), inner.of(l, first+3)
+		add(i, outer.of(l, first)&open(b), b, c, d, outer.of(l, first+4)&open(d))
 		if beyond := 2*i - 2; beyond != i {
-			cells, votes = (*[5]cell)(lines[beyond].cells[column-2:]), (*[5]uint8)(lines[beyond].votes[column-2:])
-			add(beyond, outer(cells[0], votes[0], left), outer(cells[1], votes[1], left), outer(cells[2], votes[2], middle),
-				outer(cells[3], votes[3], right), outer(cells[4], votes[4], right))
+			l = lines[beyond]
+			add(beyond, outer.of(l, first)&open(b), outer.of(l, first+1)&open(b), outer.of(l, first+2)&open(c),
+				outer.of(l, first+3)&open(d), outer.of(l, first+4)&open(d))
 		}
 	}
-	axis := func(sums *[5]int32) (charge, first, second, shared int32) {
+	axis := func(sums *[5]uint64) (charge, first, second, shared int32) {
 		const charges = 1<<sharedBit - 1
-		a, b, c, d, e := sums[0]&charges, sums[1]&charges, sums[2]&charges, sums[3]&charges, sums[4]&charges
-		return a + b + c + d + e, 2*(e-a) + d - b, 4*(a+e) + b + d, (sums[0] + sums[1] + sums[3] + sums[4]) >> sharedBit
+		a, b, c, d, e := int32(sums[0]&charges), int32(sums[1]&charges), int32(sums[2]&charges), int32(sums[3]&charges), int32(sums[4]&charges)
+		return a + b + c + d + e, 2*(e-a) + d - b, 4*(a+e) + b + d, int32((sums[0] + sums[1] + sums[3] + sums[4]) >> sharedBit)
 	}
+	var m moments
 	m.charge, m.pad, m.padPad, m.sharedPad = axis(&byPad)
 	_, m.time, m.timeTime, m.sharedTime = axis(&byTime)
 	return m

@@ -141,8 +141,8 @@ func TestVectorSharesAreExact(t *testing.T) {
 	for peaks := range uint8(9) {
 		for i, l := range lines {
 			for j := range 5 {
-				l.votes[column-2+j] = peaks * outerVote
-				if inward[i] == i && inward[j] == j {
+				l.votes[column-2+j] = peaks
+				if i%4 != 0 && j%4 != 0 {
 					l.votes[column-2+j] = max(1, peaks/2) * innerVote
 				}
 			}

@@ -1,11 +1,12 @@
 package zs
 
-import "slices"
+import "github.com/driftline-dpl/driftline/devices/internal/zspage"
 
 // A buffer holds decoded samples in the order of their pages.
 type buffer struct {
-	columns    []uint16
+	columns    []uint16 // with spare room after the used ones
 	amplitudes []uint16
+	used       int
 	blocks     []block
 	sealed     int // blocks of earlier pages, which commit must not extend
 }
@@ -20,34 +21,36 @@ type block struct {
 // repeatedLink marks a block that names a link twice, and so may hold two samples for one pad.
 const repeatedLink = 1 << 31
 
-func (b *buffer) truncate(samples, blocks int) {
-	b.columns, b.amplitudes, b.blocks = b.columns[:samples], b.amplitudes[:samples], b.blocks[:blocks]
-}
+// pageRoom exceeds what decoding any page writes: a sample takes more than a byte, and only the
+// last block can overrun.
+const pageRoom = zspage.Size + maxBlockSize + len(blockSamples{})
 
-// spare returns room for n more samples, to be filled and then kept with commit.
-func (b *buffer) spare(n int) (columns, amplitudes []uint16) {
-	at := len(b.columns)
-	if at+n > min(cap(b.columns), cap(b.amplitudes)) {
-		b.columns, b.amplitudes = slices.Grow(b.columns, at+n), slices.Grow(b.amplitudes, at+n)
+// startPage makes room for a page's samples, which are written after the used ones and kept with commit.
+func (b *buffer) startPage() {
+	if b.sealed = len(b.blocks); b.used+pageRoom > len(b.columns) {
+		more := make([]uint16, b.used+pageRoom)
+		b.columns, b.amplitudes = append(b.columns[:b.used], more...), append(b.amplitudes[:b.used], more...)
 	}
-	return b.columns[at : at+n], b.amplitudes[at : at+n]
 }
 
-// commit keeps the first n samples of the spare room, as a new block or as more of the last one.
+func (b *buffer) truncate(samples, blocks int) { b.used, b.blocks = samples, b.blocks[:blocks] }
+
+// commit keeps the next n samples, as a new block or as more of the last one.
 func (b *buffer) commit(n, bin int, links uint32) {
 	if n == 0 {
 		return
 	}
-	at := len(b.columns)
-	b.columns, b.amplitudes = b.columns[:at+n], b.amplitudes[:at+n]
-	if last := len(b.blocks) - 1; last >= b.sealed && b.blocks[last].bin == int32(bin) {
-		if b.blocks[last].links&links != 0 {
+	start := b.used
+	b.used += n
+	if count := len(b.blocks); count > b.sealed && b.blocks[count-1].bin == int32(bin) {
+		last := &b.blocks[count-1]
+		if last.links&links != 0 {
 			links |= repeatedLink
 		}
-		b.blocks[last].end, b.blocks[last].links = at+n, b.blocks[last].links|links
+		last.end, last.links = b.used, last.links|links
 		return
 	}
-	b.blocks = append(b.blocks, block{start: at, end: at + n, bin: int32(bin), links: links})
+	b.blocks = append(b.blocks, block{start: start, end: b.used, bin: int32(bin), links: links})
 }
 
 // packedSize returns the bytes that n values of the given width take.

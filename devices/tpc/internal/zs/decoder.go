@@ -3,6 +3,7 @@ package zs
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/driftline-dpl/driftline/devices/internal/zspage"
@@ -38,8 +39,9 @@ type Decoder struct {
 	interrupted bool
 
 	run      Run
-	binLinks uint32         // the links seen in the current bin
-	seenIn   [Columns]int32 // for row-based data: 1 + the last bin in which each column was seen
+	binLinks uint32 // the links seen in the current bin
+	padsFell bool   // a row record has runs that do not rise
+	upcoming []byte // the page that is likely to be decoded next
 	joined   [zspage.Size + 2*len(blockBytes{})]byte
 }
 
@@ -49,6 +51,8 @@ type stream struct {
 	samples *buffer // page, or the loaded region
 	blocks  []block // not yet yielded
 	pages   []page  // not yet decoded
+	// lastSample is, for row-based data, the bin and column of the latest sample as one number.
+	lastSample int
 }
 
 // NewDecoder returns a decoder. The wiring may be nil if the data is row-based.
@@ -81,10 +85,10 @@ func (d *Decoder) Close() {
 
 // Rewind goes back to a time bin or, if the region is not loaded, to its start.
 func (d *Decoder) Rewind(bin int) {
-	d.interrupted, d.binLinks, d.run = false, 0, Run{}
+	d.interrupted, d.binLinks, d.padsFell, d.run = false, 0, false, Run{}
 	for half := range d.streams {
 		s := &d.streams[half]
-		s.samples, s.blocks, s.pages = &s.page, nil, nil
+		s.samples, s.blocks, s.pages, s.lastSample = &s.page, nil, nil, 0
 		if d.loaded == nil {
 			s.pages = d.region.halves[half]
 		}
@@ -92,8 +96,6 @@ func (d *Decoder) Rewind(bin int) {
 	if d.loaded != nil {
 		first, _ := slices.BinarySearchFunc(d.loaded.blocks, bin, func(b block, bin int) int { return cmp.Compare(int(b.bin), bin) })
 		d.streams[0].samples, d.streams[0].blocks = d.loaded, d.loaded.blocks[first:]
-	} else if !d.index.NeedsWiring() {
-		clear(d.seenIn[:])
 	}
 }
 
@@ -102,47 +104,45 @@ func (d *Decoder) Interrupted() bool { return d.interrupted }
 
 // Next returns the next run, or nil. The run is not empty, and is valid until the next call.
 func (d *Decoder) Next() *Run {
-	s, other := &d.streams[0], &d.streams[1]
-	if len(s.blocks) == 0 {
-		d.refill(s)
+	// Only now may a page be overwritten, since the last run lay in it.
+	if len(d.streams[0].blocks) == 0 || len(d.streams[1].blocks) == 0 {
+		d.refill(&d.streams[0])
+		d.refill(&d.streams[1])
 	}
-	if len(other.blocks) == 0 {
-		d.refill(other)
-	}
-	if len(s.blocks) == 0 || len(other.blocks) > 0 && other.blocks[0].bin < s.blocks[0].bin {
-		s = other
-	}
+	// The sign of the difference chooses, because a branch could not be predicted.
+	s := &d.streams[uint32(d.streams[1].nextBin()-d.streams[0].nextBin())>>31]
 	if len(s.blocks) == 0 || d.interrupted {
 		return nil
 	}
 	b := &s.blocks[0]
 	s.blocks = s.blocks[1:]
-	columns := s.samples.columns[b.start:b.end]
-	if d.loaded == nil && !d.follows(b, columns) {
+	if d.loaded == nil && !d.follows(b, s) {
 		d.interrupted = true
 		return nil
 	}
-	d.run.Bin, d.run.Columns, d.run.Amplitudes = int(b.bin), columns, s.samples.amplitudes[b.start:b.end]
+	d.run.Bin, d.run.Columns, d.run.Amplitudes = int(b.bin), s.samples.columns[b.start:b.end], s.samples.amplitudes[b.start:b.end]
 	return &d.run
 }
 
-// follows reports whether a block is in order and certainly repeats no sample.
-func (d *Decoder) follows(b *block, columns []uint16) bool {
+func (s *stream) nextBin() int32 {
+	if len(s.blocks) == 0 {
+		return math.MaxInt32
+	}
+	return s.blocks[0].bin
+}
+
+// follows reports whether a stream's block is in order and certainly repeats no sample.
+func (d *Decoder) follows(b *block, s *stream) bool {
 	if int(b.bin) < d.run.Bin {
 		return false
 	}
 	if b.links == 0 {
-		for _, column := range columns {
-			if d.seenIn[column%Columns] == b.bin+1 {
-				return false
-			}
-			d.seenIn[column%Columns] = b.bin + 1
-		}
-		return true
+		// The endpoints share no row, so it is enough that the samples of each rise throughout.
+		line, before := int(b.bin)*Columns, s.lastSample
+		s.lastSample = line + int(s.samples.columns[b.end-1])
+		return line+int(s.samples.columns[b.start]) > before && !d.padsFell
 	}
-	if int(b.bin) > d.run.Bin {
-		d.binLinks = 0
-	}
+	d.binLinks &^= uint32((d.run.Bin - int(b.bin)) >> 63) // all of them in a new bin
 	repeated := (d.binLinks | repeatedLink) & b.links
 	d.binLinks |= b.links
 	return repeated == 0
@@ -177,8 +177,9 @@ func (r *regionPages) successor(later []page) *page {
 
 // decode appends a page's samples to out. After a fault, some may have been appended.
 func (d *Decoder) decode(out *buffer, p, next *page) *Fault {
-	start := len(out.columns)
-	out.sealed = len(out.blocks)
+	start := out.used
+	out.startPage()
+	d.upcoming = cmp.Or(next, p).data
 	var fault *Fault
 	switch p.format {
 	case zspage.FormatDense:
@@ -188,7 +189,7 @@ func (d *Decoder) decode(out *buffer, p, next *page) *Fault {
 	default:
 		fault = d.decodeRows(out, p)
 	}
-	found, unseen := len(out.columns)-start, 0
+	found, unseen := out.used-start, 0
 	if p.continues() && !p.joins(next) {
 		unseen = maxBlockSamples
 	}
@@ -197,3 +198,6 @@ func (d *Decoder) decode(out *buffer, p, next *page) *Fault {
 	}
 	return fault
 }
+
+// ahead returns what the kernels are to prefetch while they decode this byte of a page.
+func (d *Decoder) ahead(at int) *byte { return &d.upcoming[min(at, len(d.upcoming)-1)] }

@@ -24,15 +24,13 @@ type (
 // decodeDense decodes a page of format 4. The next page is where its last block may continue, and
 // is nil if there is none.
 func (d *Decoder) decodeDense(out *buffer, p, next *page) *Fault {
-	// The copy joins a cut block, and leaves room to read a block that overruns.
-	payload := copy(d.joined[:], p.data[p.dataOffset:p.payloadEnd()])
+	data := p.data[p.dataOffset:cap(p.data)]
+	payload := p.payloadEnd() - int(p.dataOffset)
 	blocks, end := int(p.blocks), payload
-	ahead := p.data
-	if next != nil {
-		ahead = next.data
-	}
+	var tail []byte
 	if p.joins(next) {
-		end += copy(d.joined[payload:][:maxBlockSize], next.data[zspage.RDHSize:next.dataOffset])
+		tail = next.data[zspage.RDHSize:min(int(next.dataOffset), zspage.RDHSize+maxBlockSize)]
+		end += len(tail)
 	} else if p.continues() {
 		blocks--
 	}
@@ -40,14 +38,20 @@ func (d *Decoder) decodeDense(out *buffer, p, next *page) *Fault {
 	table, regionLinks := &d.links[p.region()], geometry.Links(p.region())
 	at := 0
 	for i := range blocks {
-		source := (*blockBytes)(d.joined[at:])
-		columns, amplitudes := out.spare(len(blockSamples{}))
+		if i+1 == blocks && tail != nil || len(data)-at < len(blockBytes{}) {
+			// The copy joins a cut block, and leaves room to read a block that overruns.
+			copy(d.joined[at:], data[at:payload])
+			copy(d.joined[payload:], tail)
+			data, tail = d.joined[:], nil
+		}
+		source := (*blockBytes)(data[at:])
+		columns, amplitudes := (*blockSamples)(out.columns[out.used:]), (*blockSamples)(out.amplitudes[out.used:])
 		var size, n int
 		var links uint32
 		if d.vector {
-			size, n, links = denseBlockVector(source, table, (*blockSamples)(columns), (*blockSamples)(amplitudes), &ahead[min(at, len(ahead)-1)])
+			size, n, links = denseBlockVector(source, table, columns, amplitudes, d.ahead(at))
 		} else {
-			size, n, links = denseBlock(source, table, (*blockSamples)(columns), (*blockSamples)(amplitudes))
+			size, n, links = denseBlock(source, table, columns, amplitudes)
 		}
 		at += size
 		header := le.Uint16(source[:])

@@ -516,15 +516,16 @@ DATA compactions<>+4080(SB)/8, $0x0706050403020100
 DATA compactions<>+4088(SB)/8, $0x0f0e0d0c0b0a0908
 GLOBL compactions<>(SB), RODATA|NOPTR, $4096
 
-DATA spread<>+0(SB)/8, $0x0504040302010100
-DATA spread<>+8(SB)/8, $0x0b0a0a0908070706
-GLOBL spread<>(SB), RODATA|NOPTR, $16
+DATA spread12<>+0(SB)/8, $0x0504040302010100
+DATA spread12<>+8(SB)/8, $0x0b0a0a0908070706
+GLOBL spread12<>(SB), RODATA|NOPTR, $16
 
-DATA align<>+0(SB)/8, $0x0000000000010010
-GLOBL align<>(SB), RODATA|NOPTR, $8
+DATA align12<>+0(SB)/8, $0x0001001000010010
+DATA align12<>+8(SB)/8, $0x0001001000010010
+GLOBL align12<>(SB), RODATA|NOPTR, $16
 
 // func denseBlockVector(source *byte, table *byte, columns *byte, amplitudes *byte, ahead *byte) (size int, n int, links uint32)
-// Requires: AVX, AVX2, CMOV, MMX+, POPCNT
+// Requires: AVX, AVX2, BMI2, CMOV, MMX+, POPCNT
 TEXT ·denseBlockVector(SB), NOSPLIT, $0-60
 	MOVQ    source+0(FP), AX
 	LEAQ    compactions<>+0(SB), BX
@@ -566,82 +567,74 @@ link:
 	IMUL3L  $0x000000a0, R9, R9
 	ADDQ    table+8(FP), R9
 	VMOVQ   X0, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x3c, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU (R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x04, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 16(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x0c, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 32(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x14, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 48(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x1c, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 64(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x24, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 80(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x2c, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 96(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R10
-	ADDL    R10, R10
+	RORXQ   $0x34, R10, R10
+	ANDL    $0x00000ff0, R10
 	VMOVDQU 112(R9), X0
-	VPSHUFB (BX)(R10*8), X0, X0
+	VPSHUFB (BX)(R10*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R10, R10
 	ADDQ    R10, CX
 	VMOVQ   X1, R10
-	MOVBLZX R10, R11
-	ADDL    R11, R11
+	RORXQ   $0x3c, R10, R11
+	ANDL    $0x00000ff0, R11
 	VMOVDQU 128(R9), X0
-	VPSHUFB (BX)(R11*8), X0, X0
+	VPSHUFB (BX)(R11*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R11, R11
 	ADDQ    R11, CX
-	SHRQ    $0x08, R10
-	MOVBLZX R10, R10
-	ADDL    R10, R10
+	RORXQ   $0x04, R10, R10
+	ANDL    $0x00000ff0, R10
 	VMOVDQU 144(R9), X0
-	VPSHUFB (BX)(R10*8), X0, X0
+	VPSHUFB (BX)(R10*1), X0, X0
 	VMOVDQU X0, (DI)(CX*2)
 	POPCNTL R10, R10
 	ADDQ    R10, CX
@@ -657,31 +650,31 @@ linksDone:
 	MOVQ           source+0(FP), BX
 	SUBQ           BX, DX
 	MOVQ           DX, size+40(FP)
-	MOVQ           ahead+32(FP), DX
-	VBROADCASTI128 spread<>+0(SB), Y0
-	VPBROADCASTD   align<>+0(SB), Y1
-	MOVQ           amplitudes+24(FP), BX
+	VBROADCASTI128 spread12<>+0(SB), Y0
+	VBROADCASTI128 align12<>+0(SB), Y1
+	MOVQ           amplitudes+24(FP), DX
+	MOVQ           ahead+32(FP), BX
 
-values:
-	PREFETCHT1  (DX)
-	PREFETCHT1  64(DX)
-	ADDQ        $0x00000080, DX
+values12:
+	PREFETCHT1  (BX)
+	PREFETCHT1  64(BX)
+	ADDQ        $0x00000080, BX
 	VMOVDQU     (AX), X2
 	VINSERTI128 $0x01, 12(AX), Y2, Y2
 	VPSHUFB     Y0, Y2, Y2
 	VPMULLW     Y1, Y2, Y2
 	VPSRLW      $0x04, Y2, Y2
-	VMOVDQU     Y2, (BX)
+	VMOVDQU     Y2, (DX)
 	VMOVDQU     24(AX), X3
 	VINSERTI128 $0x01, 36(AX), Y3, Y3
 	VPSHUFB     Y0, Y3, Y3
 	VPMULLW     Y1, Y3, Y3
 	VPSRLW      $0x04, Y3, Y3
-	VMOVDQU     Y3, 32(BX)
+	VMOVDQU     Y3, 32(DX)
 	ADDQ        $0x30, AX
-	ADDQ        $0x40, BX
+	ADDQ        $0x40, DX
 	SUBQ        $0x20, CX
-	JG          values
+	JG          values12
 	VZEROUPPER
 	RET
 
@@ -943,95 +936,89 @@ DATA expansions<>+2032(SB)/8, $0x0605040302010080
 DATA expansions<>+2040(SB)/8, $0x0706050403020100
 GLOBL expansions<>(SB), RODATA|NOPTR, $2048
 
-// func linkBlockVector(source *byte, channels *byte, columns *byte, amplitudes *byte)
-// Requires: AVX, AVX2, POPCNT
-TEXT ·linkBlockVector(SB), NOSPLIT, $0-32
-	MOVQ    source+0(FP), AX
-	LEAQ    compactions<>+0(SB), CX
-	XORQ    DX, DX
-	MOVQ    channels+8(FP), BX
-	MOVQ    columns+16(FP), SI
-	MOVQ    (AX), DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU (BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 16(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 32(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 48(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 64(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 80(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 96(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, DI
-	ADDL    DI, DI
-	VMOVDQU 112(BX), X0
-	VPSHUFB (CX)(DI*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL DI, DI
-	ADDQ    DI, DX
-	MOVQ    8(AX), DI
-	MOVBLZX DI, R8
-	ADDL    R8, R8
-	VMOVDQU 128(BX), X0
-	VPSHUFB (CX)(R8*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL R8, R8
-	ADDQ    R8, DX
-	SHRQ    $0x08, DI
-	MOVBLZX DI, DI
-	ADDL    DI, DI
-	VMOVDQU 144(BX), X0
-	VPSHUFB (CX)(DI*8), X0, X0
-	VMOVDQU X0, (SI)(DX*2)
-	POPCNTL DI, DI
-	ADDQ    DI, DX
-	MOVQ    amplitudes+24(FP), CX
+// func linkBlockVector(source *byte, channels *byte, columns *byte, amplitudes *byte, ahead *byte)
+// Requires: AVX, AVX2, BMI2, MMX+, POPCNT
+TEXT ·linkBlockVector(SB), NOSPLIT, $0-40
+	MOVQ       ahead+32(FP), AX
+	PREFETCHT1 (AX)
+	MOVQ       source+0(FP), AX
+	LEAQ       compactions<>+0(SB), CX
+	XORQ       DX, DX
+	MOVQ       channels+8(FP), BX
+	MOVQ       columns+16(FP), SI
+	MOVQ       (AX), DI
+	RORXQ      $0x3c, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    (BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x04, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    16(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x0c, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    32(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x14, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    48(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x1c, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    64(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x24, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    80(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x2c, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    96(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x34, DI, DI
+	ANDL       $0x00000ff0, DI
+	VMOVDQU    112(BX), X0
+	VPSHUFB    (CX)(DI*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    DI, DI
+	ADDQ       DI, DX
+	MOVQ       8(AX), DI
+	RORXQ      $0x3c, DI, R8
+	ANDL       $0x00000ff0, R8
+	VMOVDQU    128(BX), X0
+	VPSHUFB    (CX)(R8*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    R8, R8
+	ADDQ       R8, DX
+	RORXQ      $0x04, DI, DI
+	ANDL       $0x00000ff0, DI
+	VMOVDQU    144(BX), X0
+	VPSHUFB    (CX)(DI*1), X0, X0
+	VMOVDQU    X0, (SI)(DX*2)
+	POPCNTL    DI, DI
+	ADDQ       DI, DX
+	MOVQ       amplitudes+24(FP), CX
 
 words:
 	VBROADCASTI128 16(AX), Y0
@@ -1073,16 +1060,23 @@ DATA alignWord<>+16(SB)/8, $0x0000000000100001
 DATA alignWord<>+24(SB)/8, $0x0000000000000000
 GLOBL alignWord<>(SB), RODATA|NOPTR, $32
 
-// func unpackVector(amplitudes *byte, source *byte, n int)
-// Requires: AVX, AVX2
-TEXT ·unpackVector(SB), NOSPLIT, $0-24
+// func unpackVector(amplitudes *byte, source *byte, n int, bits int, ahead *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·unpackVector(SB), NOSPLIT, $0-40
+	MOVQ           bits+24(FP), AX
+	CMPQ           AX, $0x0c
+	JNE            ten
 	MOVQ           source+8(FP), AX
 	MOVQ           n+16(FP), CX
-	VBROADCASTI128 spread<>+0(SB), Y0
-	VPBROADCASTD   align<>+0(SB), Y1
+	VBROADCASTI128 spread12<>+0(SB), Y0
+	VBROADCASTI128 align12<>+0(SB), Y1
 	MOVQ           amplitudes+0(FP), DX
+	MOVQ           ahead+32(FP), BX
 
-values:
+values12:
+	PREFETCHT1  (BX)
+	PREFETCHT1  64(BX)
+	ADDQ        $0x00000080, BX
 	VMOVDQU     (AX), X2
 	VINSERTI128 $0x01, 12(AX), Y2, Y2
 	VPSHUFB     Y0, Y2, Y2
@@ -1098,6 +1092,47 @@ values:
 	ADDQ        $0x30, AX
 	ADDQ        $0x40, DX
 	SUBQ        $0x20, CX
-	JG          values
+	JG          values12
 	VZEROUPPER
 	RET
+
+ten:
+	MOVQ           source+8(FP), AX
+	MOVQ           n+16(FP), CX
+	VBROADCASTI128 spread10<>+0(SB), Y0
+	VBROADCASTI128 align10<>+0(SB), Y1
+	MOVQ           amplitudes+0(FP), DX
+	MOVQ           ahead+32(FP), BX
+
+values10:
+	PREFETCHT1  (BX)
+	PREFETCHT1  64(BX)
+	ADDQ        $0x00000080, BX
+	VMOVDQU     (AX), X2
+	VINSERTI128 $0x01, 10(AX), Y2, Y2
+	VPSHUFB     Y0, Y2, Y2
+	VPMULLW     Y1, Y2, Y2
+	VPSRLW      $0x06, Y2, Y2
+	VPSLLW      $0x02, Y2, Y2
+	VMOVDQU     Y2, (DX)
+	VMOVDQU     20(AX), X3
+	VINSERTI128 $0x01, 30(AX), Y3, Y3
+	VPSHUFB     Y0, Y3, Y3
+	VPMULLW     Y1, Y3, Y3
+	VPSRLW      $0x06, Y3, Y3
+	VPSLLW      $0x02, Y3, Y3
+	VMOVDQU     Y3, 32(DX)
+	ADDQ        $0x28, AX
+	ADDQ        $0x40, DX
+	SUBQ        $0x20, CX
+	JG          values10
+	VZEROUPPER
+	RET
+
+DATA spread10<>+0(SB)/8, $0x0403030202010100
+DATA spread10<>+8(SB)/8, $0x0908080707060605
+GLOBL spread10<>(SB), RODATA|NOPTR, $16
+
+DATA align10<>+0(SB)/8, $0x0001000400100040
+DATA align10<>+8(SB)/8, $0x0001000400100040
+GLOBL align10<>(SB), RODATA|NOPTR, $16

@@ -68,6 +68,7 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 	if at > len(p.data) {
 		return p.faultf(Damaged, "data offset %d is outside its payload", p.dataOffset)
 	}
+	table, regionLinks := &d.links[p.region()], geometry.Links(p.region())
 	for i := range int(p.blocks) {
 		if at+wordSize > len(p.data) {
 			return p.overrun(i)
@@ -86,17 +87,17 @@ func (d *Decoder) decodeLinks(out *buffer, p *page) *Fault {
 			return p.overrun(i)
 		case n > samplesPerWord*words:
 			return p.faultf(Damaged, "block %d has %d words for %d samples", i, words, n)
-		case link >= geometry.Links(p.region()):
+		case link >= regionLinks:
 			return p.unknownLink(i, link)
 		case bin > d.index.window.LastBin:
 			return p.lateBlock(i, bin, d.index.window)
 		}
 
-		columns, amplitudes := out.spare(len(linkSamples{}))
-		if channels := &d.links[p.region()][link]; d.vector {
-			linkBlockVector(source, channels, (*linkSamples)(columns), (*linkSamples)(amplitudes))
+		columns, amplitudes := (*linkSamples)(out.columns[out.used:]), (*linkSamples)(out.amplitudes[out.used:])
+		if d.vector {
+			linkBlockVector(source, &table[link], columns, amplitudes, d.ahead(at))
 		} else {
-			linkBlock(source, channels, (*linkSamples)(columns), (*linkSamples)(amplitudes))
+			linkBlock(source, &table[link], columns, amplitudes)
 		}
 		out.commit(n, bin, 1<<link)
 	}

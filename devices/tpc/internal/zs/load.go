@@ -41,7 +41,7 @@ func (d *Decoder) loadPages() []loadedPage {
 		for i := len(pages) - 1; i >= 0; i-- {
 			p := &pages[i]
 			if p.fault == nil {
-				samples, blocks := len(out.columns), len(out.blocks)
+				samples, blocks := out.used, len(out.blocks)
 				if p.fault = d.decode(out, p, d.region.successor(later)); p.fault != nil {
 					out.truncate(samples, blocks)
 				} else {

@@ -29,74 +29,90 @@ var allColumns = func() (columns [Columns + stepColumns]uint16) {
 func (d *Decoder) decodeRows(out *buffer, p *page) *Fault {
 	const rowBits = 0x7FFF // the top bit repeats the half
 	firstRow, endRow := geometry.HalfRows(p.region(), halfOf(p.feeID))
-	// The copy leaves room to read past the last record.
-	data, at := d.joined[:copy(d.joined[:], p.data)], zspage.RDHSize+zspage.RowDescriptorSize
-	for i := range int(p.span) {
-		at += at & 1
-		if at+2 > len(data) {
-			return p.overrun(i)
-		}
-		rows := le.Uint16(data[at:]) & rowBits
-		if rows>>(endRow-firstRow) != 0 {
-			return p.faultf(Damaged, "block %d names row %d of an endpoint with %d", i, bits.Len16(rows)-1, endRow-firstRow)
-		}
-		offsets := at
-		if at += 2 * max(1, bits.OnesCount16(rows)); at > len(data) {
-			return p.overrun(i)
-		}
-		for record := 0; rows != 0; record, rows = record+1, rows&(rows-1) {
-			if offset := int(le.Uint16(data[offsets+2*record:])); record > 0 && offset != at {
-				return p.faultf(Damaged, "block %d puts a row at byte %d, but the one before ends at %d", i, offset, at)
-			}
-			size, fault := d.decodeRow(out, p, data[at:], firstRow+bits.TrailingZeros16(rows), i)
-			if fault != nil {
-				return fault
-			}
-			at += size
-		}
-	}
-	return nil
-}
-
-// decodeRow decodes a row record of the page's i-th block, and returns its size.
-func (d *Decoder) decodeRow(out *buffer, p *page, record []byte, row, i int) (int, *Fault) {
-	if len(record) == 0 || len(record) <= 2*int(record[0]) {
-		return 0, p.overrun(i)
-	}
-	runs := record[1 : 1+2*int(record[0])]
-	if len(runs) == 0 {
-		return 0, p.faultf(Damaged, "row %d of block %d has no run", row, i)
-	}
-	columns, amplitudes := out.spare(len(rowSamples{}))
-	n, pads := 0, geometry.Pads(row)
-	for r := 0; r+1 < len(runs); r += 2 {
-		pad, end := int(runs[r]), int(runs[r+1])
-		if end <= n {
-			return 0, p.faultf(Damaged, "the sample counts in row %d of block %d do not rise", row, i)
-		}
-		if pad+end-n > pads {
-			return 0, p.faultf(Damaged, "block %d reaches pad %d of row %d, which has %d", i, pad+end-n-1, row, pads)
-		}
-		for column := Column(row, pad); n < end; n, column = n+stepColumns, column+stepColumns {
-			*(*[stepColumns]uint16)(columns[n:]) = [stepColumns]uint16(allColumns[column%Columns:])
-		}
-		n = end
-	}
 	width := 12
 	if p.format == zspage.FormatRows10 {
 		width = 10
 	}
-	size := 1 + len(runs) + packedSize(n, width)
-	if size > len(record) {
-		return 0, p.overrun(i)
+	// The copy leaves room to read past the last record.
+	end, at := copy(d.joined[:], p.data), zspage.RDHSize+zspage.RowDescriptorSize
+	for i := range int(p.span) {
+		at += at & 1
+		if at+2 > end {
+			return p.overrun(i)
+		}
+		rows := le.Uint16(d.joined[at:]) & rowBits
+		if rows>>(endRow-firstRow) != 0 {
+			return p.faultf(Damaged, "block %d names row %d of an endpoint with %d", i, bits.Len16(rows)-1, endRow-firstRow)
+		}
+		first, offsets := true, at
+		if at += 2 * max(1, bits.OnesCount16(rows)); at > end {
+			return p.overrun(i)
+		}
+		next := out.used
+		for ; rows != 0; first, offsets, rows = false, offsets+2, rows&(rows-1) {
+			if offset := int(le.Uint16(d.joined[offsets:])); offset != at && !first {
+				return p.faultf(Damaged, "block %d puts a row at byte %d, but the one before ends at %d", i, offset, at)
+			}
+			row, runs := firstRow+bits.TrailingZeros16(rows), at+1
+			if at = runs + 2*int(d.joined[at]); at > end {
+				return p.overrun(i)
+			}
+			n, rising := spreadRuns((*rowSamples)(out.columns[next:]), d.joined[runs:at], Column(row, 0), geometry.Pads(row))
+			if !rising {
+				if fault := p.checkRuns(d.joined[runs:at], row, i); fault != nil {
+					return fault
+				}
+				d.padsFell = true
+			}
+			amplitudes, values := (*rowSamples)(out.amplitudes[next:]), (*rowBytes)(d.joined[at:])
+			if next, at = next+n, at+packedSize(n, width); at > end {
+				return p.overrun(i)
+			}
+			if d.vector {
+				unpackVector(amplitudes, values, n, width, d.ahead(at))
+			} else {
+				unpack(amplitudes[:n], values[:], width)
+			}
+		}
+		out.commit(next-out.used, int(p.firstBin)+i, 0)
 	}
-	if values := record[1+len(runs):]; d.vector && width == 12 {
-		unpackVector((*rowSamples)(amplitudes), (*rowBytes)(values[:cap(values)]), n)
-	} else {
-		unpack(amplitudes[:n], values, width)
+	return nil
+}
+
+// spreadRuns writes the columns of a row record's runs, and returns their number. Unless the runs
+// are sound and rise along the row, it says so, and only [page.checkRuns] can tell which.
+func spreadRuns(columns *rowSamples, runs []byte, firstColumn, pads int) (n int, rising bool) {
+	reached, flaws := 0, len(runs)-1 // a flaw sets the sign
+	for r := 1; r < len(runs); r += 2 {
+		pad, end := int(runs[r-1]), int(runs[r])
+		flaws |= (pad - reached) | (end - n - 1)
+		reached = pad + end - n
+		for column := firstColumn + pad; ; column += stepColumns {
+			*(*[stepColumns]uint16)(columns[uint8(n):]) = [stepColumns]uint16(allColumns[column&(Columns-1):])
+			if n += stepColumns; n >= end {
+				break
+			}
+		}
+		n = end
 	}
-	out.commit(n, int(p.firstBin)+i, 0)
-	return size, nil
+	return n, flaws|(pads-reached) >= 0
+}
+
+// checkRuns returns the first fault in the runs of a row record of the page's i-th block.
+func (p *page) checkRuns(runs []byte, row, i int) *Fault {
+	if len(runs) == 0 {
+		return p.faultf(Damaged, "row %d of block %d has no run", row, i)
+	}
+	for n, pads := 0, geometry.Pads(row); len(runs) > 0; n, runs = int(runs[1]), runs[2:] {
+		pad, count := int(runs[0]), int(runs[1])-n
+		if count <= 0 {
+			return p.faultf(Damaged, "the sample counts in row %d of block %d do not rise", row, i)
+		}
+		if pad+count > pads {
+			return p.faultf(Damaged, "block %d reaches pad %d of row %d, which has %d", i, pad+count-1, row, pads)
+		}
+	}
+	return nil
 }
 
 func (p *page) overrun(block int) *Fault {

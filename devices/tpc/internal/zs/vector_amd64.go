@@ -13,7 +13,9 @@ func HasVector() bool {
 	return cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
 }
 
-// denseBlockVector is [denseBlock] in AVX2. It also prefetches as many bytes at ahead as it decodes.
+// Each kernel also prefetches about as many bytes at ahead as it decodes.
+
+// denseBlockVector is [denseBlock] in AVX2.
 //
 //go:noescape
 func denseBlockVector(source *blockBytes, table *linkColumns, columns, amplitudes *blockSamples, ahead *byte) (size, n int, links uint32)
@@ -21,9 +23,9 @@ func denseBlockVector(source *blockBytes, table *linkColumns, columns, amplitude
 // linkBlockVector is [linkBlock] in AVX2.
 //
 //go:noescape
-func linkBlockVector(source *linkBytes, channels *[geometry.StreamChannels]uint16, columns, amplitudes *linkSamples)
+func linkBlockVector(source *linkBytes, channels *[geometry.StreamChannels]uint16, columns, amplitudes *linkSamples, ahead *byte)
 
-// unpackVector is [unpack] for n values of 12 bits.
+// unpackVector is [unpack] for n values.
 //
 //go:noescape
-func unpackVector(amplitudes *rowSamples, source *rowBytes, n int)
+func unpackVector(amplitudes *rowSamples, source *rowBytes, n, bits int, ahead *byte)

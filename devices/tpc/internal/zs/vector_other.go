@@ -11,10 +11,10 @@ func denseBlockVector(source *blockBytes, table *linkColumns, columns, amplitude
 	return denseBlock(source, table, columns, amplitudes)
 }
 
-func linkBlockVector(source *linkBytes, channels *[geometry.StreamChannels]uint16, columns, amplitudes *linkSamples) {
+func linkBlockVector(source *linkBytes, channels *[geometry.StreamChannels]uint16, columns, amplitudes *linkSamples, _ *byte) {
 	linkBlock(source, channels, columns, amplitudes)
 }
 
-func unpackVector(amplitudes *rowSamples, source *rowBytes, n int) {
-	unpack(amplitudes[:n], source[:], 12)
+func unpackVector(amplitudes *rowSamples, source *rowBytes, n, bits int, _ *byte) {
+	unpack(amplitudes[:n], source[:], bits)
 }

@@ -107,16 +107,20 @@ func loadSpot(spots, i reg.Register) reg.GPVirtual {
 
 // forEach loops over the indices of a slice parameter, in steps.
 func forEach(slice string, step int, body func(base, i reg.Register)) {
+	loops++
+	next, test := fmt.Sprint("next", loops), fmt.Sprint("test", loops)
 	base, i := Load(Param(slice).Base(), GP64()), GP64()
 	XORQ(i, i)
-	JMP(LabelRef("test"))
-	Label("next")
+	JMP(LabelRef(test))
+	Label(next)
 	body(base, i)
 	ADDQ(Imm(uint64(step)), i)
-	Label("test")
+	Label(test)
 	CMPQ(i, lengthOf(slice))
-	JLT(LabelRef("next"))
+	JLT(LabelRef(next))
 }
+
+var loops int // so far, which keeps their labels apart
 
 func lengthOf(slice string) Mem {
 	length, err := Param(slice).Len().Resolve()

@@ -28,10 +28,14 @@ func measure() {
 		return apply(VPSRLD, apply(VPADDD, doubled, repeated[int32](1)), Imm(1))
 	}
 	moment := func(k int) reg.VecVirtual {
-		four := func(from int) reg.VecVirtual {
-			return apply(VPHADDD, apply(VMOVDQU, momentAt(pipeline, twice, k).Offset(16*from)), momentAt(pipeline, twice, k).Offset(16*from+32))
+		// This is VPHADDD, which is slower than its parts.
+		addPairs := func(a reg.VecVirtual, b Op) reg.VecVirtual {
+			return apply(VPADDD, apply(VSHUFPS, a, b, Imm(0b10_00_10_00)), apply(VSHUFPS, a, b, Imm(0b11_01_11_01)))
 		}
-		return apply(VPERMD, apply(VMOVDQU, repeated[int32](0, 4, 1, 5, 2, 6, 3, 7)), apply(VPHADDD, four(0), four(4)))
+		four := func(from int) reg.VecVirtual {
+			return addPairs(apply(VMOVDQU, momentAt(pipeline, twice, k).Offset(16*from)), momentAt(pipeline, twice, k).Offset(16*from+32))
+		}
+		return apply(VPERMD, apply(VMOVDQU, repeated[int32](0, 4, 1, 5, 2, 6, 3, 7)), addPairs(four(0), four(4)))
 	}
 
 	Label("peaks")

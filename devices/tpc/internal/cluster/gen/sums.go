@@ -53,22 +53,48 @@ func sum() {
 		CMPQ(second, lengthOf("peaks"))
 		CMOVQEQ(i, second)
 		pair := [2]site{locate(lines, loadSpot(peaks, i)), locate(lines, loadSpot(peaks, second))}
-		for k, at := range pair {
-			value := GP64()
-			MOVWLZX(Mem{Base: places, Index: at.column, Scale: 2}, value.As32())
-			MOVW(value.As16(), field(pipeline, "pipeline.batch.places").Idx(i, 2).Offset(2*k))
-			MOVWLZX(cellAt(at.line(0), at.column, 0), value.As32())
-			MOVW(value.As16(), field(pipeline, "pipeline.batch.cells").Idx(i, 2).Offset(2*k))
+		var around surroundings
+		for dt := -2; dt <= 2; dt++ {
+			both := [2]reg.Register{pair[0].line(dt), pair[1].line(dt)}
+			around.load(dt, pair, both)
+			for k := 0; k < len(pair) && dt == 0; k++ {
+				value := GP64()
+				MOVWLZX(Mem{Base: places, Index: pair[k].column, Scale: 2}, value.As32())
+				MOVW(value.As16(), field(pipeline, "pipeline.batch.places").Idx(i, 2).Offset(2*k))
+				MOVWLZX(cellAt(both[k], pair[k].column, 0), value.As32())
+				MOVW(value.As16(), field(pipeline, "pipeline.batch.cells").Idx(i, 2).Offset(2*k))
+			}
 		}
-		sumPair(pipeline, i, pair, closedBelow)
+		sumPair(pipeline, i, &around, closedBelow)
 	})
+}
+
+// surroundings has the five lines around two peaks, one peak in each lane.
+type surroundings struct {
+	cells [5]reg.VecVirtual // from two pads before the peak; in the last line, up to two pads after it
+	votes [3]reg.VecVirtual // eight bytes from each of two lines
+}
+
+func (s *surroundings) load(dt int, pair [2]site, lines [2]reg.Register) {
+	from, votes := -2, &s.votes[(dt+2)/2]
+	if dt == 2 {
+		from = -5
+	}
+	s.cells[dt+2] = halves(cellAt(lines[0], pair[0].column, from), cellAt(lines[1], pair[1].column, from))
+	for lane, at := range pair {
+		if row := apply(VPBROADCASTQ, voteAt(lines[lane], at.column, -2)); *votes == nil {
+			*votes = row
+		} else {
+			*votes = apply(VPBLENDD, *votes, row, Imm(0b11<<(4*lane+2*(dt&1))))
+		}
+	}
 }
 
 // sumPair stores the moments of peaks i and i+1. An inner cell with a share under closedBelow cuts
 // off the outer cells behind it.
-func sumPair(pipeline, i reg.Register, pair [2]site, closedBelow reg.VecVirtual) {
-	innerVotes, outerVotes := gatherVotes(pair)
-	inner, early, late := gatherCells(pair)
+func sumPair(pipeline, i reg.Register, around *surroundings, closedBelow reg.VecVirtual) {
+	innerVotes, outerVotes := around.voteRings()
+	inner, early, late := around.cellRings()
 
 	Comment("A share is a product with a reciprocal, which is positive exactly if the cell is shared.")
 	index := apply(VPOR, apply(VPSRLW, innerVotes, Imm(4)), repeated[uint16](0x0800))
@@ -148,42 +174,30 @@ func outerReciprocals(shift int) Mem {
 	return repeated(table...)
 }
 
-// gatherCells shuffles each middle line once, so that its cells are at their places in all three rings.
-func gatherCells(pair [2]site) (inner, early, late reg.VecVirtual) {
-	row := func(dt, from int) reg.VecVirtual {
-		return halves(cellAt(pair[0].line(dt), pair[0].column, from), cellAt(pair[1].line(dt), pair[1].column, from))
-	}
-	before := apply(VPSHUFB, row(-1, -2), wordShuffle(1, 2, 3, -1, -1, 0, 4))
-	middle := apply(VPSHUFB, row(0, -2), wordShuffle(4, -1, -1, 1, 3, -1, -1, 0))
-	after := apply(VPSHUFB, row(1, -2), wordShuffle(-1, 0, 4, -1, -1, 1, 2, 3))
+// cellRings shuffles each middle line once, so that its cells are at their places in all three rings.
+func (s *surroundings) cellRings() (inner, early, late reg.VecVirtual) {
+	before := apply(VPSHUFB, s.cells[1], wordShuffle(1, 2, 3, -1, -1, 0, 4))
+	middle := apply(VPSHUFB, s.cells[2], wordShuffle(4, -1, -1, 1, 3, -1, -1, 0))
+	after := apply(VPSHUFB, s.cells[3], wordShuffle(-1, 0, 4, -1, -1, 1, 2, 3))
 	blend := func(base, a reg.VecVirtual, aWords uint64, b reg.VecVirtual, bWords uint64) reg.VecVirtual {
 		return apply(VPBLENDW, apply(VPBLENDW, base, a, Imm(aWords)), b, Imm(bWords))
 	}
 	inner = blend(before, middle, 0b00011000, after, 0b11100000)
-	early = blend(row(-2, -2), before, 0b01100000, middle, 0b10000000)
-	reversed := blend(row(2, -5), after, 0b00000110, middle, 0b00000001)
+	early = blend(s.cells[0], before, 0b01100000, middle, 0b10000000)
+	reversed := blend(s.cells[4], after, 0b00000110, middle, 0b00000001)
 	return inner, early, apply(VPSHUFB, reversed, wordShuffle(7, 6, 5, 4, 3, 2, 1, 0))
 }
 
-// gatherVotes returns the inner ring's votes, each twice to fill a word, and the outer ring's as bytes.
-func gatherVotes(pair [2]site) (inner, outer reg.VecVirtual) {
+// voteRings returns the inner ring's votes, each twice to fill a word, and the outer ring's as bytes.
+func (s *surroundings) voteRings() (inner, outer reg.VecVirtual) {
 	or := func(a, b reg.VecVirtual) reg.VecVirtual {
 		if a == nil {
 			return b
 		}
 		return apply(VPOR, a, b)
 	}
-	for _, times := range [][]int{{-2, -1}, {0, 1}, {2}} {
-		var rows reg.VecVirtual // each lane has eight bytes from each of the lines
-		for lane, at := range pair {
-			for i, dt := range times {
-				if row := apply(VPBROADCASTQ, voteAt(at.line(dt), at.column, -2)); rows == nil {
-					rows = row
-				} else {
-					rows = apply(VPBLENDD, rows, row, Imm(0b11<<(4*lane+2*i)))
-				}
-			}
-		}
+	for k, times := range [][]int{{-2, -1}, {0, 1}, {2}} {
+		rows := s.votes[k]
 		source := func(o offset) int {
 			if i := slices.Index(times, o.time); i >= 0 {
 				return 8*i + 2 + o.pad

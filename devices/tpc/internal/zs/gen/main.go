@@ -2,6 +2,7 @@
 package main
 
 import (
+	"fmt"
 	"math/bits"
 
 	. "github.com/mmcloughlin/avo/build"
@@ -40,17 +41,16 @@ func expansions() []byte {
 
 func main() {
 	compact := asmgen.Constant("compactions", compactions())
-	values := packing{
-		spread: asmgen.Constant("spread", []byte{0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11}),
-		align:  asmgen.Constant("align", []uint16{16, 1}),
-	}
-	denseBlock(compact, values)
+	twelve := newPacking(12)
+	denseBlock(compact, twelve)
 	linkBlock(compact)
 
-	TEXT("unpackVector", NOSPLIT, "func(amplitudes, source *byte, n int)")
-	values.unpack(Load(Param("source"), GP64()), Load(Param("n"), GP64()), nil)
-	VZEROUPPER()
-	RET()
+	TEXT("unpackVector", NOSPLIT, "func(amplitudes, source *byte, n, bits int, ahead *byte)")
+	CMPQ(Load(Param("bits"), GP64()), Imm(12))
+	JNE(LabelRef("ten"))
+	twelve.unpack(Load(Param("source"), GP64()), Load(Param("n"), GP64()))
+	Label("ten")
+	newPacking(10).unpack(Load(Param("source"), GP64()), Load(Param("n"), GP64()))
 	asmgen.GenerateAVX2()
 }
 
@@ -69,9 +69,7 @@ func denseBlock(compactions Mem, values packing) {
 	SUBQ(Load(Param("source"), GP64()), size)
 	Store(size, ReturnIndex(0))
 
-	values.unpack(at, n, Load(Param("ahead"), GP64()))
-	VZEROUPPER()
-	RET()
+	values.unpack(at, n)
 }
 
 // decodeLinks writes the columns and moves at past the link headers. Every link takes the same ten
@@ -130,28 +128,27 @@ func decodeLinks(at, n reg.Register, links reg.GPVirtual, compactions Mem) {
 // selectColumns appends the columns of a link's selected channels to the n columns.
 // The channels' mask comes in two words.
 func selectColumns(loadMasks func(word int, to reg.Register), channels, compact, columns, n reg.Register) {
-	rest := GP64()
+	word := GP64()
 	for group := range 10 {
 		if group%8 == 0 {
-			loadMasks(group/8, rest)
-		} else {
-			SHRQ(Imm(8), rest)
+			loadMasks(group/8, word)
 		}
-		mask, selected := GP64(), XMM()
-		MOVBLZX(rest.As8(), mask.As32())
-		ADDL(mask.As32(), mask.As32())
+		shuffle, selected := GP64(), XMM() // the offset of a shuffle has the bits of its mask
+		RORXQ(Imm(uint64(8*group+60)%64), word, shuffle)
+		ANDL(U32(0xFF0), shuffle.As32())
 		VMOVDQU(Mem{Base: channels, Disp: 16 * group}, selected)
-		VPSHUFB(Mem{Base: compact, Index: mask, Scale: 8}, selected, selected)
+		VPSHUFB(Mem{Base: compact, Index: shuffle, Scale: 1}, selected, selected)
 		VMOVDQU(selected, Mem{Base: columns, Index: n, Scale: 2})
-		POPCNTL(mask.As32(), mask.As32())
-		ADDQ(mask, n)
+		POPCNTL(shuffle.As32(), shuffle.As32())
+		ADDQ(shuffle, n)
 	}
 }
 
 // linkBlock takes four words of samples at a time, which is nearly always all of them.
 func linkBlock(compactions Mem) {
 	const wordSize, samplesPerWord, wordsAtOnce = 16, 10, 4
-	TEXT("linkBlockVector", NOSPLIT, "func(source, channels, columns, amplitudes *byte)")
+	TEXT("linkBlockVector", NOSPLIT, "func(source, channels, columns, amplitudes, ahead *byte)")
+	PREFETCHT1(Mem{Base: Load(Param("ahead"), GP64())})
 	at, compact, n := Load(Param("source"), GP64()), GP64(), GP64()
 	LEAQ(compactions, compact)
 	XORQ(n, n)
@@ -183,33 +180,49 @@ func linkBlock(compactions Mem) {
 	RET()
 }
 
-// packing has the constants that bring each 12-bit value to the top of its own word.
-type packing struct{ spread, align Mem }
+// packing has the constants that bring each value of so many bits to the top of its own word.
+type packing struct {
+	bits          int
+	spread, align Mem
+}
 
-// unpack turns 12-bit values into words, 32 at a time. It prefetches at ahead, unless that is nil.
-func (p packing) unpack(at, n, ahead reg.Register) {
+func newPacking(bits int) packing {
+	bytes, factors := make([]byte, 16), make([]uint16, 8)
+	for i := range factors {
+		bit := bits * i
+		bytes[2*i], bytes[2*i+1], factors[i] = byte(bit/8), byte(bit/8+1), 1<<(16-bits-bit%8)
+	}
+	return packing{bits, asmgen.Constant(fmt.Sprint("spread", bits), bytes), asmgen.Constant(fmt.Sprint("align", bits), factors)}
+}
+
+// unpack turns n values into amplitudes, 32 at a time, and returns from the kernel.
+func (p packing) unpack(at, n reg.Register) {
 	spread, align := YMM(), YMM()
 	VBROADCASTI128(p.spread, spread)
-	VPBROADCASTD(p.align, align)
-	amplitudes := Load(Param("amplitudes"), GP64())
+	VBROADCASTI128(p.align, align)
+	amplitudes, ahead := Load(Param("amplitudes"), GP64()), Load(Param("ahead"), GP64())
 
-	Label("values")
-	if ahead != nil {
-		PREFETCHT1(Mem{Base: ahead})
-		PREFETCHT1(Mem{Base: ahead, Disp: 64})
-		ADDQ(U32(128), ahead)
-	}
+	loop := fmt.Sprint("values", p.bits)
+	Label(loop)
+	PREFETCHT1(Mem{Base: ahead})
+	PREFETCHT1(Mem{Base: ahead, Disp: 64})
+	ADDQ(U32(128), ahead)
 	for i := range 2 {
 		values := YMM()
-		VMOVDQU(Mem{Base: at, Disp: 24 * i}, values.AsX())
-		VINSERTI128(Imm(1), Mem{Base: at, Disp: 24*i + 12}, values, values)
+		VMOVDQU(Mem{Base: at, Disp: 2 * p.bits * i}, values.AsX())
+		VINSERTI128(Imm(1), Mem{Base: at, Disp: 2*p.bits*i + p.bits}, values, values)
 		VPSHUFB(spread, values, values)
 		VPMULLW(align, values, values)
-		VPSRLW(Imm(4), values, values)
+		VPSRLW(Imm(uint64(16-p.bits)), values, values)
+		if p.bits < 12 {
+			VPSLLW(Imm(uint64(12-p.bits)), values, values)
+		}
 		VMOVDQU(values, Mem{Base: amplitudes, Disp: 32 * i})
 	}
-	ADDQ(Imm(48), at)
+	ADDQ(Imm(uint64(4*p.bits)), at)
 	ADDQ(Imm(64), amplitudes)
 	SUBQ(Imm(32), n)
-	JG(LabelRef("values"))
+	JG(LabelRef(loop))
+	VZEROUPPER()
+	RET()
 }
