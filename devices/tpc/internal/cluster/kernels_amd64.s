@@ -295,42 +295,117 @@ bits:
 	VZEROUPPER
 	RET
 
+// func findMaximaVector(p *pipeline, samples []spot, found []spot) int
+// Requires: AVX, AVX2
+TEXT ·findMaximaVector(SB), NOSPLIT, $0-64
+	MOVQ  p+0(FP), AX
+	MOVQ  52168(AX), CX
+	MOVQ  found_base+32(FP), DX
+	VMOVQ constant2<>+0(SB), X0
+	VMOVQ constant3<>+0(SB), X1
+	VMOVQ constant4<>+0(SB), X2
+	MOVQ  samples_base+8(FP), BX
+	XORQ  SI, SI
+	JMP   test1
+
+next1:
+	MOVL         (BX)(SI*4), DI
+	MOVL         DI, R8
+	SHRL         $0x0b, R8
+	ANDL         $0x000007ff, DI
+	INCW         8320(AX)(DI*2)
+	MOVQ         (CX)(R8*8), R9
+	MOVQ         -8(CX)(R8*8), R10
+	VMOVQ        -2(R10)(DI*2), X3
+	VPMAXUW      -2(R9)(DI*2), X3, X3
+	MOVQ         8(CX)(R8*8), R8
+	VMOVQ        -2(R8)(DI*2), X4
+	VPMAXUW      -2(AX)(DI*2), X4, X5
+	VPBLENDW     $0x02, X5, X4, X4
+	VPADDW       X0, X3, X3
+	VPADDW       X1, X4, X4
+	VPMAXUW      X4, X3, X3
+	VPBROADCASTW (R9)(DI*2), X4
+	VPSUBUSW     X4, X3, X3
+	VPTEST       X3, X2
+	SETEQ        (DX)(SI*4)
+	ADDQ         $0x01, SI
+
+test1:
+	CMPQ SI, samples_len+16(FP)
+	JLT  next1
+	XORQ AX, AX
+	MOVQ samples_base+8(FP), CX
+	XORQ BX, BX
+	JMP  test2
+
+next2:
+	MOVBLZX (DX)(BX*4), SI
+	MOVL    (CX)(BX*4), DI
+	MOVL    DI, (DX)(AX*4)
+	ADDQ    SI, AX
+	ADDQ    $0x01, BX
+
+test2:
+	CMPQ BX, samples_len+16(FP)
+	JLT  next2
+	MOVQ AX, ret+56(FP)
+	VZEROUPPER
+	RET
+
+DATA constant2<>+0(SB)/8, $0x0000000100000000
+DATA constant2<>+8(SB)/8, $0x0000000100000000
+DATA constant2<>+16(SB)/8, $0x0000000100000000
+DATA constant2<>+24(SB)/8, $0x0000000100000000
+GLOBL constant2<>(SB), RODATA|NOPTR, $32
+
+DATA constant3<>+0(SB)/8, $0x0000000100010000
+DATA constant3<>+8(SB)/8, $0x0000000100010000
+DATA constant3<>+16(SB)/8, $0x0000000100010000
+DATA constant3<>+24(SB)/8, $0x0000000100010000
+GLOBL constant3<>(SB), RODATA|NOPTR, $32
+
+DATA constant4<>+0(SB)/8, $0x0000ffffffffffff
+DATA constant4<>+8(SB)/8, $0x0000ffffffffffff
+DATA constant4<>+16(SB)/8, $0x0000ffffffffffff
+DATA constant4<>+24(SB)/8, $0x0000ffffffffffff
+GLOBL constant4<>(SB), RODATA|NOPTR, $32
+
 // func keepPeaksVector(p *pipeline, candidates []spot, peaks []spot) int
 // Requires: AVX, AVX2
 TEXT ·keepPeaksVector(SB), NOSPLIT, $0-64
 	MOVQ    p+0(FP), AX
 	MOVQ    52168(AX), CX
 	MOVQ    peaks_base+32(FP), DX
-	VMOVDQU constant2<>+0(SB), Y0
+	VMOVDQU constant5<>+0(SB), Y0
 	VPXOR   Y1, Y1, Y1
-	XORQ    BX, BX
-	MOVQ    candidates_base+8(FP), SI
-	XORQ    DI, DI
-	JMP     test1
+	MOVQ    candidates_base+8(FP), BX
+	XORQ    SI, SI
+	JMP     test3
 
-next1:
-	MOVL    (SI)(DI*4), R8
-	MOVL    R8, R9
-	SHRL    $0x0b, R9
-	ANDL    $0x000007ff, R8
-	MOVQ    (CX)(R9*8), R10
-	MOVWLZX (R10)(R8*2), R11
+next3:
+	MOVL    (BX)(SI*4), DI
+	MOVL    DI, R8
+	SHRL    $0x0b, R8
+	ANDL    $0x000007ff, DI
+	MOVQ    (CX)(R8*8), R9
+	MOVWLZX (R9)(DI*2), R10
 
 	// Less its mark and its low bit, a cell is the offset of its charge in a table of words.
-	VPBROADCASTW   -20353(AX)(R11*1), Y2
-	VBROADCASTI128 -4(R10)(R8*2), Y3
-	MOVQ           -8(CX)(R9*8), R11
-	MOVQ           8(CX)(R9*8), R12
-	VBROADCASTI128 -4(R11)(R8*2), Y4
-	VINSERTI128    $0x01, -4(R12)(R8*2), Y4, Y4
-	MOVQ           -16(CX)(R9*8), R11
-	MOVQ           16(CX)(R9*8), R12
-	VBROADCASTI128 -4(R11)(R8*2), Y5
-	VINSERTI128    $0x01, -4(R12)(R8*2), Y5, Y5
-	MOVQ           -24(CX)(R9*8), R11
-	MOVQ           24(CX)(R9*8), R9
-	VBROADCASTI128 -4(R11)(R8*2), Y6
-	VINSERTI128    $0x01, -4(R9)(R8*2), Y6, Y6
+	VPBROADCASTW   -20353(AX)(R10*1), Y2
+	VBROADCASTI128 -4(R9)(DI*2), Y3
+	MOVQ           -8(CX)(R8*8), R10
+	MOVQ           8(CX)(R8*8), R11
+	VBROADCASTI128 -4(R10)(DI*2), Y4
+	VINSERTI128    $0x01, -4(R11)(DI*2), Y4, Y4
+	MOVQ           -16(CX)(R8*8), R10
+	MOVQ           16(CX)(R8*8), R11
+	VBROADCASTI128 -4(R10)(DI*2), Y5
+	VINSERTI128    $0x01, -4(R11)(DI*2), Y5, Y5
+	MOVQ           -24(CX)(R8*8), R10
+	MOVQ           24(CX)(R8*8), R8
+	VBROADCASTI128 -4(R10)(DI*2), Y6
+	VINSERTI128    $0x01, -4(R8)(DI*2), Y6, Y6
 	VPMAXUW        Y5, Y4, Y7
 	VPCMPGTW       Y2, Y5, Y5
 	VPSHUFB        Y0, Y5, Y5
@@ -343,54 +418,53 @@ next1:
 	VPSHUFB        Y0, Y2, Y2
 	VPAND          Y2, Y3, Y2
 	VPMAXUW        Y2, Y4, Y2
-	VPBROADCASTW   (R10)(R8*2), Y3
+	VPBROADCASTW   (R9)(DI*2), Y3
 	VPSUBUSW       Y3, Y2, Y2
 	VPTEST         Y2, Y1
-	SETCS          (DX)(DI*4)
-	ADDQ           $0x01, DI
+	SETCS          (DX)(SI*4)
+	ADDQ           $0x01, SI
 
-test1:
-	CMPQ DI, candidates_len+16(FP)
-	JLT  next1
+test3:
+	CMPQ SI, candidates_len+16(FP)
+	JLT  next3
+	XORQ AX, AX
+	MOVQ candidates_base+8(FP), CX
+	XORQ BX, BX
+	JMP  test4
 
-	// Gathering them in the first loop would hold it up with stores whose addresses come late.
-	MOVQ candidates_base+8(FP), AX
-	XORQ CX, CX
-	JMP  test2
+next4:
+	MOVBLZX (DX)(BX*4), SI
+	MOVL    (CX)(BX*4), DI
+	MOVL    DI, (DX)(AX*4)
+	ADDQ    SI, AX
+	ADDQ    $0x01, BX
 
-next2:
-	MOVBLZX (DX)(CX*4), SI
-	MOVL    (AX)(CX*4), DI
-	MOVL    DI, (DX)(BX*4)
-	ADDQ    SI, BX
-	ADDQ    $0x01, CX
-
-test2:
-	CMPQ CX, candidates_len+16(FP)
-	JLT  next2
-	MOVQ BX, ret+56(FP)
+test4:
+	CMPQ BX, candidates_len+16(FP)
+	JLT  next4
+	MOVQ AX, ret+56(FP)
 	VZEROUPPER
 	RET
 
-DATA constant2<>+0(SB)/8, $0x0706050403020302
-DATA constant2<>+8(SB)/8, $0x8080808080800706
-DATA constant2<>+16(SB)/8, $0x0706050403020302
-DATA constant2<>+24(SB)/8, $0x8080808080800706
-GLOBL constant2<>(SB), RODATA|NOPTR, $32
+DATA constant5<>+0(SB)/8, $0x0706050403020302
+DATA constant5<>+8(SB)/8, $0x8080808080800706
+DATA constant5<>+16(SB)/8, $0x0706050403020302
+DATA constant5<>+24(SB)/8, $0x8080808080800706
+GLOBL constant5<>(SB), RODATA|NOPTR, $32
 
 // func voteVector(p *pipeline, peaks []spot)
 // Requires: AVX
 TEXT ·voteVector(SB), NOSPLIT, $0-32
 	MOVQ    p+0(FP), AX
 	MOVQ    52168(AX), CX
-	VMOVDQU constant3<>+0(SB), X0
-	VMOVDQU constant4<>+0(SB), X1
-	VMOVDQU constant5<>+0(SB), X2
+	VMOVDQU constant6<>+0(SB), X0
+	VMOVDQU constant7<>+0(SB), X1
+	VMOVDQU constant8<>+0(SB), X2
 	MOVQ    peaks_base+8(FP), DX
 	XORQ    BX, BX
-	JMP     test3
+	JMP     test5
 
-next3:
+next5:
 	MOVL    (DX)(BX*4), SI
 	MOVL    SI, DI
 	SHRL    $0x0b, DI
@@ -434,29 +508,29 @@ next3:
 	VMOVQ    X4, 4222(DI)(SI*1)
 	ADDQ     $0x01, BX
 
-test3:
+test5:
 	CMPQ BX, peaks_len+16(FP)
-	JLT  next3
+	JLT  next5
 	VZEROUPPER
 	RET
 
-DATA constant3<>+0(SB)/8, $0x8080800606040202
-DATA constant3<>+8(SB)/8, $0x8080808080808080
-DATA constant3<>+16(SB)/8, $0x8080800606040202
-DATA constant3<>+24(SB)/8, $0x8080808080808080
-GLOBL constant3<>(SB), RODATA|NOPTR, $32
+DATA constant6<>+0(SB)/8, $0x8080800606040202
+DATA constant6<>+8(SB)/8, $0x8080808080808080
+DATA constant6<>+16(SB)/8, $0x8080800606040202
+DATA constant6<>+24(SB)/8, $0x8080808080808080
+GLOBL constant6<>(SB), RODATA|NOPTR, $32
 
-DATA constant4<>+0(SB)/8, $0x8080800680808002
-DATA constant4<>+8(SB)/8, $0x8080808080808080
-DATA constant4<>+16(SB)/8, $0x8080800680808002
-DATA constant4<>+24(SB)/8, $0x8080808080808080
-GLOBL constant4<>(SB), RODATA|NOPTR, $32
+DATA constant7<>+0(SB)/8, $0x8080800680808002
+DATA constant7<>+8(SB)/8, $0x8080808080808080
+DATA constant7<>+16(SB)/8, $0x8080800680808002
+DATA constant7<>+24(SB)/8, $0x8080808080808080
+GLOBL constant7<>(SB), RODATA|NOPTR, $32
 
-DATA constant5<>+0(SB)/8, $0x0000000010101000
-DATA constant5<>+8(SB)/8, $0x0000000010101000
-DATA constant5<>+16(SB)/8, $0x0000000010101000
-DATA constant5<>+24(SB)/8, $0x0000000010101000
-GLOBL constant5<>(SB), RODATA|NOPTR, $32
+DATA constant8<>+0(SB)/8, $0x0000000010101000
+DATA constant8<>+8(SB)/8, $0x0000000010101000
+DATA constant8<>+16(SB)/8, $0x0000000010101000
+DATA constant8<>+24(SB)/8, $0x0000000010101000
+GLOBL constant8<>(SB), RODATA|NOPTR, $32
 
 // func sumVector(p *pipeline, peaks []spot)
 // Requires: AVX, AVX2, CMOV
@@ -468,9 +542,9 @@ TEXT ·sumVector(SB), NOSPLIT, $0-32
 	VPADDW       constant1<>+0(SB), Y0, Y0
 	MOVQ         peaks_base+8(FP), BX
 	XORQ         SI, SI
-	JMP          test4
+	JMP          test6
 
-next4:
+next6:
 	LEAQ           1(SI), DI
 	CMPQ           DI, peaks_len+16(FP)
 	CMOVQEQ        SI, DI
@@ -527,45 +601,45 @@ next4:
 	VPBROADCASTQ   4222(R9)(R8*1), Y8
 	VPBROADCASTQ   4222(R10)(DI*1), Y9
 	VPBLENDD       $0x30, Y9, Y8, Y8
-	VPSHUFB        constant6<>+0(SB), Y2, Y9
-	VPSHUFB        constant7<>+0(SB), Y2, Y2
-	VPSHUFB        constant8<>+0(SB), Y5, Y10
+	VPSHUFB        constant9<>+0(SB), Y2, Y9
+	VPSHUFB        constant10<>+0(SB), Y2, Y2
+	VPSHUFB        constant11<>+0(SB), Y5, Y10
 	VPOR           Y10, Y9, Y9
-	VPSHUFB        constant9<>+0(SB), Y5, Y5
+	VPSHUFB        constant12<>+0(SB), Y5, Y5
 	VPOR           Y5, Y2, Y2
-	VPSHUFB        constant10<>+0(SB), Y8, Y5
+	VPSHUFB        constant13<>+0(SB), Y8, Y5
 	VPOR           Y5, Y9, Y5
-	VPSHUFB        constant11<>+0(SB), Y3, Y3
-	VPSHUFB        constant12<>+0(SB), Y4, Y4
-	VPSHUFB        constant13<>+0(SB), Y6, Y6
+	VPSHUFB        constant14<>+0(SB), Y3, Y3
+	VPSHUFB        constant15<>+0(SB), Y4, Y4
+	VPSHUFB        constant16<>+0(SB), Y6, Y6
 	VPBLENDW       $0x18, Y4, Y3, Y8
 	VPBLENDW       $0xe0, Y6, Y8, Y8
 	VPBLENDW       $0x60, Y3, Y1, Y1
 	VPBLENDW       $0x80, Y4, Y1, Y1
 	VPBLENDW       $0x06, Y6, Y7, Y3
 	VPBLENDW       $0x01, Y4, Y3, Y3
-	VPSHUFB        constant14<>+0(SB), Y3, Y3
+	VPSHUFB        constant17<>+0(SB), Y3, Y3
 
 	// A share is a product with a reciprocal, which is positive exactly if the cell is shared.
 	VPSRLW   $0x04, Y2, Y2
-	VPOR     constant15<>+0(SB), Y2, Y2
-	VMOVDQU  constant16<>+0(SB), Y4
+	VPOR     constant18<>+0(SB), Y2, Y2
+	VMOVDQU  constant19<>+0(SB), Y4
 	VPSHUFB  Y2, Y4, Y2
 	VPMULHUW Y2, Y8, Y4
 
 	// An outer cell that is claimed or cut off gets the top bit in its index, and so a factor of 0.
 	VPCMPGTW   Y4, Y0, Y6
-	VPSHUFB    constant17<>+0(SB), Y6, Y6
-	VPADDUSB   constant18<>+0(SB), Y5, Y5
+	VPSHUFB    constant20<>+0(SB), Y6, Y6
+	VPADDUSB   constant21<>+0(SB), Y5, Y5
 	VPOR       Y6, Y5, Y5
-	VMOVDQU    constant19<>+0(SB), Y6
+	VMOVDQU    constant22<>+0(SB), Y6
 	VPSHUFB    Y5, Y6, Y6
-	VMOVDQU    constant20<>+0(SB), Y7
+	VMOVDQU    constant23<>+0(SB), Y7
 	VPSHUFB    Y5, Y7, Y5
 	VPUNPCKLBW Y5, Y6, Y7
 	VPUNPCKHBW Y5, Y6, Y5
-	VPAND      constant21<>+0(SB), Y1, Y1
-	VPAND      constant21<>+0(SB), Y3, Y3
+	VPAND      constant24<>+0(SB), Y1, Y1
+	VPAND      constant24<>+0(SB), Y3, Y3
 	VPMULHUW   Y7, Y1, Y6
 	VPSRLW     $0x01, Y6, Y6
 	VPMULHUW   Y5, Y3, Y9
@@ -573,217 +647,217 @@ next4:
 	VPXOR      Y10, Y10, Y10
 	VPMINSW    Y2, Y8, Y2
 	VPCMPGTW   Y10, Y2, Y2
-	VPAND      constant22<>+0(SB), Y2, Y2
+	VPAND      constant25<>+0(SB), Y2, Y2
 	VPMINSW    Y7, Y1, Y1
 	VPCMPGTW   Y10, Y1, Y1
-	VPAND      constant23<>+0(SB), Y1, Y1
+	VPAND      constant26<>+0(SB), Y1, Y1
 	VPADDW     Y1, Y2, Y1
 	VPMINSW    Y5, Y3, Y2
 	VPCMPGTW   Y10, Y2, Y2
-	VPAND      constant23<>+0(SB), Y2, Y2
+	VPAND      constant26<>+0(SB), Y2, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDWD   constant24<>+0(SB), Y1, Y1
+	VPMADDWD   constant27<>+0(SB), Y1, Y1
 
 	// Mirrored cells have equal even moments and opposite odd ones. The peak's own charge is added later.
 	VPADDW   Y9, Y6, Y2
 	VPSUBW   Y9, Y6, Y3
 	LEAQ     (SI)(SI*1), DI
-	VPMADDWD constant25<>+0(SB), Y4, Y5
-	VPMADDWD constant25<>+0(SB), Y2, Y6
+	VPMADDWD constant28<>+0(SB), Y4, Y5
+	VPMADDWD constant28<>+0(SB), Y2, Y6
 	VPADDD   Y6, Y5, Y5
 	VPADDD   Y1, Y5, Y5
 	VMOVDQU  Y5, 45184(AX)(DI*8)
-	VPMADDWD constant26<>+0(SB), Y4, Y1
-	VPMADDWD constant27<>+0(SB), Y3, Y5
+	VPMADDWD constant29<>+0(SB), Y4, Y1
+	VPMADDWD constant30<>+0(SB), Y3, Y5
 	VPADDD   Y5, Y1, Y1
 	VMOVDQU  Y1, 46336(AX)(DI*8)
-	VPMADDWD constant28<>+0(SB), Y4, Y1
-	VPMADDWD constant29<>+0(SB), Y3, Y3
+	VPMADDWD constant31<>+0(SB), Y4, Y1
+	VPMADDWD constant32<>+0(SB), Y3, Y3
 	VPADDD   Y3, Y1, Y1
 	VMOVDQU  Y1, 47488(AX)(DI*8)
-	VPMADDWD constant30<>+0(SB), Y4, Y1
-	VPMADDWD constant31<>+0(SB), Y2, Y3
+	VPMADDWD constant33<>+0(SB), Y4, Y1
+	VPMADDWD constant34<>+0(SB), Y2, Y3
 	VPADDD   Y3, Y1, Y1
 	VMOVDQU  Y1, 48640(AX)(DI*8)
-	VPMADDWD constant32<>+0(SB), Y4, Y1
-	VPMADDWD constant33<>+0(SB), Y2, Y2
+	VPMADDWD constant35<>+0(SB), Y4, Y1
+	VPMADDWD constant36<>+0(SB), Y2, Y2
 	VPADDD   Y2, Y1, Y1
 	VMOVDQU  Y1, 49792(AX)(DI*8)
 	ADDQ     $0x02, SI
 
-test4:
+test6:
 	CMPQ SI, peaks_len+16(FP)
-	JLT  next4
+	JLT  next6
 	VZEROUPPER
 	RET
 
-DATA constant6<>+0(SB)/8, $0x800c080403020100
-DATA constant6<>+8(SB)/8, $0x8080808080808080
-DATA constant6<>+16(SB)/8, $0x800c080403020100
-DATA constant6<>+24(SB)/8, $0x8080808080808080
-GLOBL constant6<>(SB), RODATA|NOPTR, $32
-
-DATA constant7<>+0(SB)/8, $0x80800b0b0a0a0909
-DATA constant7<>+8(SB)/8, $0x8080808080808080
-DATA constant7<>+16(SB)/8, $0x80800b0b0a0a0909
-DATA constant7<>+24(SB)/8, $0x8080808080808080
-GLOBL constant7<>(SB), RODATA|NOPTR, $32
-
-DATA constant8<>+0(SB)/8, $0x0080808080808080
-DATA constant8<>+8(SB)/8, $0x04080c8080808080
-DATA constant8<>+16(SB)/8, $0x0080808080808080
-DATA constant8<>+24(SB)/8, $0x04080c8080808080
-GLOBL constant8<>(SB), RODATA|NOPTR, $32
-
-DATA constant9<>+0(SB)/8, $0x0101808080808080
-DATA constant9<>+8(SB)/8, $0x0b0b0a0a09090303
-DATA constant9<>+16(SB)/8, $0x0101808080808080
-DATA constant9<>+24(SB)/8, $0x0b0b0a0a09090303
+DATA constant9<>+0(SB)/8, $0x800c080403020100
+DATA constant9<>+8(SB)/8, $0x8080808080808080
+DATA constant9<>+16(SB)/8, $0x800c080403020100
+DATA constant9<>+24(SB)/8, $0x8080808080808080
 GLOBL constant9<>(SB), RODATA|NOPTR, $32
 
-DATA constant10<>+0(SB)/8, $0x8080808080808080
-DATA constant10<>+8(SB)/8, $0x8080800001020304
-DATA constant10<>+16(SB)/8, $0x8080808080808080
-DATA constant10<>+24(SB)/8, $0x8080800001020304
+DATA constant10<>+0(SB)/8, $0x80800b0b0a0a0909
+DATA constant10<>+8(SB)/8, $0x8080808080808080
+DATA constant10<>+16(SB)/8, $0x80800b0b0a0a0909
+DATA constant10<>+24(SB)/8, $0x8080808080808080
 GLOBL constant10<>(SB), RODATA|NOPTR, $32
 
-DATA constant11<>+0(SB)/8, $0x8080070605040302
-DATA constant11<>+8(SB)/8, $0x8080090801008080
-DATA constant11<>+16(SB)/8, $0x8080070605040302
-DATA constant11<>+24(SB)/8, $0x8080090801008080
+DATA constant11<>+0(SB)/8, $0x0080808080808080
+DATA constant11<>+8(SB)/8, $0x04080c8080808080
+DATA constant11<>+16(SB)/8, $0x0080808080808080
+DATA constant11<>+24(SB)/8, $0x04080c8080808080
 GLOBL constant11<>(SB), RODATA|NOPTR, $32
 
-DATA constant12<>+0(SB)/8, $0x0302808080800908
-DATA constant12<>+8(SB)/8, $0x0100808080800706
-DATA constant12<>+16(SB)/8, $0x0302808080800908
-DATA constant12<>+24(SB)/8, $0x0100808080800706
+DATA constant12<>+0(SB)/8, $0x0101808080808080
+DATA constant12<>+8(SB)/8, $0x0b0b0a0a09090303
+DATA constant12<>+16(SB)/8, $0x0101808080808080
+DATA constant12<>+24(SB)/8, $0x0b0b0a0a09090303
 GLOBL constant12<>(SB), RODATA|NOPTR, $32
 
-DATA constant13<>+0(SB)/8, $0x8080090801008080
-DATA constant13<>+8(SB)/8, $0x0706050403028080
-DATA constant13<>+16(SB)/8, $0x8080090801008080
-DATA constant13<>+24(SB)/8, $0x0706050403028080
+DATA constant13<>+0(SB)/8, $0x8080808080808080
+DATA constant13<>+8(SB)/8, $0x8080800001020304
+DATA constant13<>+16(SB)/8, $0x8080808080808080
+DATA constant13<>+24(SB)/8, $0x8080800001020304
 GLOBL constant13<>(SB), RODATA|NOPTR, $32
 
-DATA constant14<>+0(SB)/8, $0x09080b0a0d0c0f0e
-DATA constant14<>+8(SB)/8, $0x0100030205040706
-DATA constant14<>+16(SB)/8, $0x09080b0a0d0c0f0e
-DATA constant14<>+24(SB)/8, $0x0100030205040706
+DATA constant14<>+0(SB)/8, $0x8080070605040302
+DATA constant14<>+8(SB)/8, $0x8080090801008080
+DATA constant14<>+16(SB)/8, $0x8080070605040302
+DATA constant14<>+24(SB)/8, $0x8080090801008080
 GLOBL constant14<>(SB), RODATA|NOPTR, $32
 
-DATA constant15<>+0(SB)/8, $0x0800080008000800
-DATA constant15<>+8(SB)/8, $0x0800080008000800
-DATA constant15<>+16(SB)/8, $0x0800080008000800
-DATA constant15<>+24(SB)/8, $0x0800080008000800
+DATA constant15<>+0(SB)/8, $0x0302808080800908
+DATA constant15<>+8(SB)/8, $0x0100808080800706
+DATA constant15<>+16(SB)/8, $0x0302808080800908
+DATA constant15<>+24(SB)/8, $0x0100808080800706
 GLOBL constant15<>(SB), RODATA|NOPTR, $32
 
-DATA constant16<>+0(SB)/8, $0x00000000ab000000
-DATA constant16<>+8(SB)/8, $0x000000202a408000
-DATA constant16<>+16(SB)/8, $0x00000000ab000000
-DATA constant16<>+24(SB)/8, $0x000000202a408000
+DATA constant16<>+0(SB)/8, $0x8080090801008080
+DATA constant16<>+8(SB)/8, $0x0706050403028080
+DATA constant16<>+16(SB)/8, $0x8080090801008080
+DATA constant16<>+24(SB)/8, $0x0706050403028080
 GLOBL constant16<>(SB), RODATA|NOPTR, $32
 
-DATA constant17<>+0(SB)/8, $0x0604000404020000
-DATA constant17<>+8(SB)/8, $0x080a0e0a0a0c0e0e
-DATA constant17<>+16(SB)/8, $0x0604000404020000
-DATA constant17<>+24(SB)/8, $0x080a0e0a0a0c0e0e
+DATA constant17<>+0(SB)/8, $0x09080b0a0d0c0f0e
+DATA constant17<>+8(SB)/8, $0x0100030205040706
+DATA constant17<>+16(SB)/8, $0x09080b0a0d0c0f0e
+DATA constant17<>+24(SB)/8, $0x0100030205040706
 GLOBL constant17<>(SB), RODATA|NOPTR, $32
 
-DATA constant18<>+0(SB)/8, $0x7070707070707070
-DATA constant18<>+8(SB)/8, $0x7070707070707070
-DATA constant18<>+16(SB)/8, $0x7070707070707070
-DATA constant18<>+24(SB)/8, $0x7070707070707070
+DATA constant18<>+0(SB)/8, $0x0800080008000800
+DATA constant18<>+8(SB)/8, $0x0800080008000800
+DATA constant18<>+16(SB)/8, $0x0800080008000800
+DATA constant18<>+24(SB)/8, $0x0800080008000800
 GLOBL constant18<>(SB), RODATA|NOPTR, $32
 
-DATA constant19<>+0(SB)/8, $0x92ab330055ffffff
-DATA constant19<>+8(SB)/8, $0x0000000000000000
-DATA constant19<>+16(SB)/8, $0x92ab330055ffffff
-DATA constant19<>+24(SB)/8, $0x0000000000000000
+DATA constant19<>+0(SB)/8, $0x00000000ab000000
+DATA constant19<>+8(SB)/8, $0x000000202a408000
+DATA constant19<>+16(SB)/8, $0x00000000ab000000
+DATA constant19<>+24(SB)/8, $0x000000202a408000
 GLOBL constant19<>(SB), RODATA|NOPTR, $32
 
-DATA constant20<>+0(SB)/8, $0x242a3340557fffff
-DATA constant20<>+8(SB)/8, $0x0000000000000020
-DATA constant20<>+16(SB)/8, $0x242a3340557fffff
-DATA constant20<>+24(SB)/8, $0x0000000000000020
+DATA constant20<>+0(SB)/8, $0x0604000404020000
+DATA constant20<>+8(SB)/8, $0x080a0e0a0a0c0e0e
+DATA constant20<>+16(SB)/8, $0x0604000404020000
+DATA constant20<>+24(SB)/8, $0x080a0e0a0a0c0e0e
 GLOBL constant20<>(SB), RODATA|NOPTR, $32
 
-DATA constant21<>+0(SB)/8, $0x7fff7fff7fff7fff
-DATA constant21<>+8(SB)/8, $0x7fff7fff7fff7fff
-DATA constant21<>+16(SB)/8, $0x7fff7fff7fff7fff
-DATA constant21<>+24(SB)/8, $0x7fff7fff7fff7fff
+DATA constant21<>+0(SB)/8, $0x7070707070707070
+DATA constant21<>+8(SB)/8, $0x7070707070707070
+DATA constant21<>+16(SB)/8, $0x7070707070707070
+DATA constant21<>+24(SB)/8, $0x7070707070707070
 GLOBL constant21<>(SB), RODATA|NOPTR, $32
 
-DATA constant22<>+0(SB)/8, $0x0040084008000840
-DATA constant22<>+8(SB)/8, $0x0840080008400040
-DATA constant22<>+16(SB)/8, $0x0040084008000840
-DATA constant22<>+24(SB)/8, $0x0840080008400040
+DATA constant22<>+0(SB)/8, $0x92ab330055ffffff
+DATA constant22<>+8(SB)/8, $0x0000000000000000
+DATA constant22<>+16(SB)/8, $0x92ab330055ffffff
+DATA constant22<>+24(SB)/8, $0x0000000000000000
 GLOBL constant22<>(SB), RODATA|NOPTR, $32
 
-DATA constant23<>+0(SB)/8, $0x0840080008400840
-DATA constant23<>+8(SB)/8, $0x0040084008400840
-DATA constant23<>+16(SB)/8, $0x0840080008400840
-DATA constant23<>+24(SB)/8, $0x0040084008400840
+DATA constant23<>+0(SB)/8, $0x242a3340557fffff
+DATA constant23<>+8(SB)/8, $0x0000000000000020
+DATA constant23<>+16(SB)/8, $0x242a3340557fffff
+DATA constant23<>+24(SB)/8, $0x0000000000000020
 GLOBL constant23<>(SB), RODATA|NOPTR, $32
 
-DATA constant24<>+0(SB)/8, $0x4000400040004000
-DATA constant24<>+8(SB)/8, $0x4000400040004000
-DATA constant24<>+16(SB)/8, $0x4000400040004000
-DATA constant24<>+24(SB)/8, $0x4000400040004000
+DATA constant24<>+0(SB)/8, $0x7fff7fff7fff7fff
+DATA constant24<>+8(SB)/8, $0x7fff7fff7fff7fff
+DATA constant24<>+16(SB)/8, $0x7fff7fff7fff7fff
+DATA constant24<>+24(SB)/8, $0x7fff7fff7fff7fff
 GLOBL constant24<>(SB), RODATA|NOPTR, $32
 
-DATA constant25<>+0(SB)/8, $0x0001000100010001
-DATA constant25<>+8(SB)/8, $0x0001000100010001
-DATA constant25<>+16(SB)/8, $0x0001000100010001
-DATA constant25<>+24(SB)/8, $0x0001000100010001
+DATA constant25<>+0(SB)/8, $0x0040084008000840
+DATA constant25<>+8(SB)/8, $0x0840080008400040
+DATA constant25<>+16(SB)/8, $0x0040084008000840
+DATA constant25<>+24(SB)/8, $0x0840080008400040
 GLOBL constant25<>(SB), RODATA|NOPTR, $32
 
-DATA constant26<>+0(SB)/8, $0xffff00010000ffff
-DATA constant26<>+8(SB)/8, $0x00010000ffff0001
-DATA constant26<>+16(SB)/8, $0xffff00010000ffff
-DATA constant26<>+24(SB)/8, $0x00010000ffff0001
+DATA constant26<>+0(SB)/8, $0x0840080008400840
+DATA constant26<>+8(SB)/8, $0x0040084008400840
+DATA constant26<>+16(SB)/8, $0x0840080008400840
+DATA constant26<>+24(SB)/8, $0x0040084008400840
 GLOBL constant26<>(SB), RODATA|NOPTR, $32
 
-DATA constant27<>+0(SB)/8, $0x00010000fffffffe
-DATA constant27<>+8(SB)/8, $0xfffe0002fffe0002
-DATA constant27<>+16(SB)/8, $0x00010000fffffffe
-DATA constant27<>+24(SB)/8, $0xfffe0002fffe0002
+DATA constant27<>+0(SB)/8, $0x4000400040004000
+DATA constant27<>+8(SB)/8, $0x4000400040004000
+DATA constant27<>+16(SB)/8, $0x4000400040004000
+DATA constant27<>+24(SB)/8, $0x4000400040004000
 GLOBL constant27<>(SB), RODATA|NOPTR, $32
 
-DATA constant28<>+0(SB)/8, $0x0000ffffffffffff
-DATA constant28<>+8(SB)/8, $0x0001000100010000
-DATA constant28<>+16(SB)/8, $0x0000ffffffffffff
-DATA constant28<>+24(SB)/8, $0x0001000100010000
+DATA constant28<>+0(SB)/8, $0x0001000100010001
+DATA constant28<>+8(SB)/8, $0x0001000100010001
+DATA constant28<>+16(SB)/8, $0x0001000100010001
+DATA constant28<>+24(SB)/8, $0x0001000100010001
 GLOBL constant28<>(SB), RODATA|NOPTR, $32
 
-DATA constant29<>+0(SB)/8, $0xfffefffefffefffe
-DATA constant29<>+8(SB)/8, $0x0000fffffffffffe
-DATA constant29<>+16(SB)/8, $0xfffefffefffefffe
-DATA constant29<>+24(SB)/8, $0x0000fffffffffffe
+DATA constant29<>+0(SB)/8, $0xffff00010000ffff
+DATA constant29<>+8(SB)/8, $0x00010000ffff0001
+DATA constant29<>+16(SB)/8, $0xffff00010000ffff
+DATA constant29<>+24(SB)/8, $0x00010000ffff0001
 GLOBL constant29<>(SB), RODATA|NOPTR, $32
 
-DATA constant30<>+0(SB)/8, $0x0001000100000001
-DATA constant30<>+8(SB)/8, $0x0001000000010001
-DATA constant30<>+16(SB)/8, $0x0001000100000001
-DATA constant30<>+24(SB)/8, $0x0001000000010001
+DATA constant30<>+0(SB)/8, $0x00010000fffffffe
+DATA constant30<>+8(SB)/8, $0xfffe0002fffe0002
+DATA constant30<>+16(SB)/8, $0x00010000fffffffe
+DATA constant30<>+24(SB)/8, $0xfffe0002fffe0002
 GLOBL constant30<>(SB), RODATA|NOPTR, $32
 
-DATA constant31<>+0(SB)/8, $0x0001000000010004
-DATA constant31<>+8(SB)/8, $0x0004000400040004
-DATA constant31<>+16(SB)/8, $0x0001000000010004
-DATA constant31<>+24(SB)/8, $0x0004000400040004
+DATA constant31<>+0(SB)/8, $0x0000ffffffffffff
+DATA constant31<>+8(SB)/8, $0x0001000100010000
+DATA constant31<>+16(SB)/8, $0x0000ffffffffffff
+DATA constant31<>+24(SB)/8, $0x0001000100010000
 GLOBL constant31<>(SB), RODATA|NOPTR, $32
 
-DATA constant32<>+0(SB)/8, $0x0000000100010001
-DATA constant32<>+8(SB)/8, $0x0001000100010000
-DATA constant32<>+16(SB)/8, $0x0000000100010001
-DATA constant32<>+24(SB)/8, $0x0001000100010000
+DATA constant32<>+0(SB)/8, $0xfffefffefffefffe
+DATA constant32<>+8(SB)/8, $0x0000fffffffffffe
+DATA constant32<>+16(SB)/8, $0xfffefffefffefffe
+DATA constant32<>+24(SB)/8, $0x0000fffffffffffe
 GLOBL constant32<>(SB), RODATA|NOPTR, $32
 
-DATA constant33<>+0(SB)/8, $0x0004000400040004
-DATA constant33<>+8(SB)/8, $0x0000000100010004
-DATA constant33<>+16(SB)/8, $0x0004000400040004
-DATA constant33<>+24(SB)/8, $0x0000000100010004
+DATA constant33<>+0(SB)/8, $0x0001000100000001
+DATA constant33<>+8(SB)/8, $0x0001000000010001
+DATA constant33<>+16(SB)/8, $0x0001000100000001
+DATA constant33<>+24(SB)/8, $0x0001000000010001
 GLOBL constant33<>(SB), RODATA|NOPTR, $32
+
+DATA constant34<>+0(SB)/8, $0x0001000000010004
+DATA constant34<>+8(SB)/8, $0x0004000400040004
+DATA constant34<>+16(SB)/8, $0x0001000000010004
+DATA constant34<>+24(SB)/8, $0x0004000400040004
+GLOBL constant34<>(SB), RODATA|NOPTR, $32
+
+DATA constant35<>+0(SB)/8, $0x0000000100010001
+DATA constant35<>+8(SB)/8, $0x0001000100010000
+DATA constant35<>+16(SB)/8, $0x0000000100010001
+DATA constant35<>+24(SB)/8, $0x0001000100010000
+GLOBL constant35<>(SB), RODATA|NOPTR, $32
+
+DATA constant36<>+0(SB)/8, $0x0004000400040004
+DATA constant36<>+8(SB)/8, $0x0000000100010004
+DATA constant36<>+16(SB)/8, $0x0004000400040004
+DATA constant36<>+24(SB)/8, $0x0000000100010004
+GLOBL constant36<>(SB), RODATA|NOPTR, $32
 
 // func measureVector(p *pipeline, peaks []spot)
 // Requires: AVX, AVX2
@@ -795,9 +869,9 @@ TEXT ·measureVector(SB), NOSPLIT, $0-32
 peaks:
 	LEAQ         (DX)(DX*1), BX
 	VPMOVZXWD    51952(AX)(DX*2), Y0
-	VPAND        constant34<>+0(SB), Y0, Y0
+	VPAND        constant37<>+0(SB), Y0, Y0
 	VPSRLD       $0x01, Y0, Y0
-	VMOVDQU      constant35<>+0(SB), Y1
+	VMOVDQU      constant38<>+0(SB), Y1
 	VMOVDQU      45184(AX)(BX*8), Y2
 	VSHUFPS      $0x88, 45216(AX)(BX*8), Y2, Y3
 	VSHUFPS      $0xdd, 45216(AX)(BX*8), Y2, Y2
@@ -810,22 +884,22 @@ peaks:
 	VSHUFPS      $0xdd, Y3, Y2, Y2
 	VPADDD       Y2, Y4, Y2
 	VPERMD       Y2, Y1, Y1
-	VPAND        constant36<>+0(SB), Y1, Y2
+	VPAND        constant39<>+0(SB), Y1, Y2
 	VPADDD       Y0, Y2, Y2
 	VPBROADCASTD 52140(AX), Y3
 	VPSRLD       $0x14, Y1, Y4
-	VPAND        constant37<>+0(SB), Y4, Y4
+	VPAND        constant40<>+0(SB), Y4, Y4
 	VPCMPGTD     Y4, Y3, Y3
-	VPANDN       constant38<>+0(SB), Y3, Y3
+	VPANDN       constant41<>+0(SB), Y3, Y3
 	VPBROADCASTD 52140(AX), Y4
 	VPSRLD       $0x19, Y1, Y1
-	VPAND        constant37<>+0(SB), Y1, Y1
+	VPAND        constant40<>+0(SB), Y1, Y1
 	VPCMPGTD     Y1, Y4, Y1
-	VPANDN       constant39<>+0(SB), Y1, Y1
+	VPANDN       constant42<>+0(SB), Y1, Y1
 	VPOR         Y1, Y3, Y1
 	VCVTDQ2PS    Y2, Y3
 	VPXOR        Y4, Y4, Y4
-	VPADDD       constant40<>+0(SB), Y2, Y2
+	VPADDD       constant43<>+0(SB), Y2, Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPSRLD       $0x04, Y0, Y5
 	VPSLLD       $0x10, Y2, Y6
@@ -833,7 +907,7 @@ peaks:
 	VPBROADCASTD 52136(AX), Y6
 	VPCMPGTD     Y6, Y2, Y2
 	VPAND        Y2, Y5, Y2
-	VMOVDQU      constant35<>+0(SB), Y5
+	VMOVDQU      constant38<>+0(SB), Y5
 	VMOVDQU      46336(AX)(BX*8), Y6
 	VSHUFPS      $0x88, 46368(AX)(BX*8), Y6, Y7
 	VSHUFPS      $0xdd, 46368(AX)(BX*8), Y6, Y6
@@ -848,7 +922,7 @@ peaks:
 	VPERMD       Y6, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VDIVPS       Y3, Y5, Y5
-	VMOVDQU      constant35<>+0(SB), Y6
+	VMOVDQU      constant38<>+0(SB), Y6
 	VMOVDQU      48640(AX)(BX*8), Y7
 	VSHUFPS      $0x88, 48672(AX)(BX*8), Y7, Y8
 	VSHUFPS      $0xdd, 48672(AX)(BX*8), Y7, Y7
@@ -867,17 +941,17 @@ peaks:
 	VSUBPS       Y7, Y6, Y6
 	VSQRTPS      Y6, Y6
 	VCMPPS       $0x00, Y4, Y6, Y7
-	VPAND        constant41<>+0(SB), Y7, Y8
+	VPAND        constant44<>+0(SB), Y7, Y8
 	VPOR         Y8, Y1, Y1
 	VPBROADCASTD 52132(AX), Y8
 	VPCMPGTD     Y8, Y0, Y8
 	VPANDN       Y7, Y8, Y7
 	VPANDN       Y2, Y7, Y2
-	VMULPS       constant42<>+0(SB), Y6, Y6
+	VMULPS       constant45<>+0(SB), Y6, Y6
 	VCVTTPS2DQ   Y6, Y6
-	VPADDD       constant43<>+0(SB), Y6, Y6
+	VPADDD       constant46<>+0(SB), Y6, Y6
 	VPSRLD       $0x01, Y6, Y6
-	VMOVDQU      constant35<>+0(SB), Y7
+	VMOVDQU      constant38<>+0(SB), Y7
 	VMOVDQU      47488(AX)(BX*8), Y8
 	VSHUFPS      $0x88, 47520(AX)(BX*8), Y8, Y9
 	VSHUFPS      $0xdd, 47520(AX)(BX*8), Y8, Y8
@@ -892,7 +966,7 @@ peaks:
 	VPERMD       Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VDIVPS       Y3, Y7, Y7
-	VMOVDQU      constant35<>+0(SB), Y8
+	VMOVDQU      constant38<>+0(SB), Y8
 	VMOVDQU      49792(AX)(BX*8), Y9
 	VSHUFPS      $0x88, 49824(AX)(BX*8), Y9, Y10
 	VSHUFPS      $0xdd, 49824(AX)(BX*8), Y9, Y9
@@ -911,15 +985,15 @@ peaks:
 	VSUBPS       Y8, Y3, Y3
 	VSQRTPS      Y3, Y3
 	VCMPPS       $0x00, Y4, Y3, Y8
-	VPAND        constant41<>+0(SB), Y8, Y9
+	VPAND        constant44<>+0(SB), Y8, Y9
 	VPOR         Y9, Y1, Y1
 	VPBROADCASTD 52128(AX), Y9
 	VPCMPGTD     Y9, Y0, Y0
 	VPANDN       Y8, Y0, Y0
 	VPANDN       Y2, Y0, Y0
-	VMULPS       constant42<>+0(SB), Y3, Y2
+	VMULPS       constant45<>+0(SB), Y3, Y2
 	VCVTTPS2DQ   Y2, Y2
-	VPADDD       constant43<>+0(SB), Y2, Y2
+	VPADDD       constant46<>+0(SB), Y2, Y2
 	VPSRLD       $0x01, Y2, Y2
 
 	// The edge bits become sign bits, which choose the blends.
@@ -931,14 +1005,14 @@ peaks:
 	VBLENDVPS    Y3, Y4, Y5, Y4
 	VPOR         Y8, Y3, Y5
 	VPSRAD       $0x1f, Y5, Y5
-	VPAND        constant44<>+0(SB), Y5, Y5
+	VPAND        constant47<>+0(SB), Y5, Y5
 	VPOR         Y5, Y1, Y1
-	VPAND        constant45<>+0(SB), Y3, Y3
+	VPAND        constant48<>+0(SB), Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VADDPS       Y3, Y4, Y3
-	VMULPS       constant46<>+0(SB), Y3, Y3
+	VMULPS       constant49<>+0(SB), Y3, Y3
 	VCVTTPS2DQ   Y3, Y3
-	VPADDD       constant43<>+0(SB), Y3, Y3
+	VPADDD       constant46<>+0(SB), Y3, Y3
 	VPSRLD       $0x01, Y3, Y3
 	VPSLLD       $0x10, Y2, Y2
 	VPOR         Y2, Y3, Y2
@@ -947,7 +1021,7 @@ peaks:
 	VMOVDQU      Y2, 51232(AX)(DX*4)
 	VMOVDQU      (CX)(DX*4), Y2
 	VPSRLD       $0x0b, Y2, Y2
-	VPSUBD       constant40<>+0(SB), Y2, Y2
+	VPSUBD       constant43<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VADDPS       Y2, Y7, Y2
 	VPBROADCASTD 52152(AX), Y3
@@ -955,11 +1029,11 @@ peaks:
 	VPANDN       Y0, Y4, Y0
 	VMOVDQU      Y0, 51520(AX)(DX*4)
 	VSUBPS       Y3, Y2, Y0
-	VMULPS       constant46<>+0(SB), Y0, Y0
+	VMULPS       constant49<>+0(SB), Y0, Y0
 	VCVTTPS2DQ   Y0, Y0
-	VPADDD       constant43<>+0(SB), Y0, Y0
+	VPADDD       constant46<>+0(SB), Y0, Y0
 	VPSRLD       $0x01, Y0, Y0
-	VPAND        constant47<>+0(SB), Y0, Y0
+	VPAND        constant50<>+0(SB), Y0, Y0
 	VPOR         Y1, Y0, Y0
 	VMOVDQU      Y0, 50944(AX)(DX*4)
 	ADDQ         $0x08, DX
@@ -968,86 +1042,86 @@ peaks:
 	VZEROUPPER
 	RET
 
-DATA constant34<>+0(SB)/8, $0x00007fff00007fff
-DATA constant34<>+8(SB)/8, $0x00007fff00007fff
-DATA constant34<>+16(SB)/8, $0x00007fff00007fff
-DATA constant34<>+24(SB)/8, $0x00007fff00007fff
-GLOBL constant34<>(SB), RODATA|NOPTR, $32
-
-DATA constant35<>+0(SB)/8, $0x0000000400000000
-DATA constant35<>+8(SB)/8, $0x0000000500000001
-DATA constant35<>+16(SB)/8, $0x0000000600000002
-DATA constant35<>+24(SB)/8, $0x0000000700000003
-GLOBL constant35<>(SB), RODATA|NOPTR, $32
-
-DATA constant36<>+0(SB)/8, $0x000fffff000fffff
-DATA constant36<>+8(SB)/8, $0x000fffff000fffff
-DATA constant36<>+16(SB)/8, $0x000fffff000fffff
-DATA constant36<>+24(SB)/8, $0x000fffff000fffff
-GLOBL constant36<>(SB), RODATA|NOPTR, $32
-
-DATA constant37<>+0(SB)/8, $0x0000001f0000001f
-DATA constant37<>+8(SB)/8, $0x0000001f0000001f
-DATA constant37<>+16(SB)/8, $0x0000001f0000001f
-DATA constant37<>+24(SB)/8, $0x0000001f0000001f
+DATA constant37<>+0(SB)/8, $0x00007fff00007fff
+DATA constant37<>+8(SB)/8, $0x00007fff00007fff
+DATA constant37<>+16(SB)/8, $0x00007fff00007fff
+DATA constant37<>+24(SB)/8, $0x00007fff00007fff
 GLOBL constant37<>(SB), RODATA|NOPTR, $32
 
-DATA constant38<>+0(SB)/8, $0x0100000001000000
-DATA constant38<>+8(SB)/8, $0x0100000001000000
-DATA constant38<>+16(SB)/8, $0x0100000001000000
-DATA constant38<>+24(SB)/8, $0x0100000001000000
+DATA constant38<>+0(SB)/8, $0x0000000400000000
+DATA constant38<>+8(SB)/8, $0x0000000500000001
+DATA constant38<>+16(SB)/8, $0x0000000600000002
+DATA constant38<>+24(SB)/8, $0x0000000700000003
 GLOBL constant38<>(SB), RODATA|NOPTR, $32
 
-DATA constant39<>+0(SB)/8, $0x0200000002000000
-DATA constant39<>+8(SB)/8, $0x0200000002000000
-DATA constant39<>+16(SB)/8, $0x0200000002000000
-DATA constant39<>+24(SB)/8, $0x0200000002000000
+DATA constant39<>+0(SB)/8, $0x000fffff000fffff
+DATA constant39<>+8(SB)/8, $0x000fffff000fffff
+DATA constant39<>+16(SB)/8, $0x000fffff000fffff
+DATA constant39<>+24(SB)/8, $0x000fffff000fffff
 GLOBL constant39<>(SB), RODATA|NOPTR, $32
 
-DATA constant40<>+0(SB)/8, $0x0000000800000008
-DATA constant40<>+8(SB)/8, $0x0000000800000008
-DATA constant40<>+16(SB)/8, $0x0000000800000008
-DATA constant40<>+24(SB)/8, $0x0000000800000008
+DATA constant40<>+0(SB)/8, $0x0000001f0000001f
+DATA constant40<>+8(SB)/8, $0x0000001f0000001f
+DATA constant40<>+16(SB)/8, $0x0000001f0000001f
+DATA constant40<>+24(SB)/8, $0x0000001f0000001f
 GLOBL constant40<>(SB), RODATA|NOPTR, $32
 
-DATA constant41<>+0(SB)/8, $0x0800000008000000
-DATA constant41<>+8(SB)/8, $0x0800000008000000
-DATA constant41<>+16(SB)/8, $0x0800000008000000
-DATA constant41<>+24(SB)/8, $0x0800000008000000
+DATA constant41<>+0(SB)/8, $0x0100000001000000
+DATA constant41<>+8(SB)/8, $0x0100000001000000
+DATA constant41<>+16(SB)/8, $0x0100000001000000
+DATA constant41<>+24(SB)/8, $0x0100000001000000
 GLOBL constant41<>(SB), RODATA|NOPTR, $32
 
-DATA constant42<>+0(SB)/8, $0x4280000042800000
-DATA constant42<>+8(SB)/8, $0x4280000042800000
-DATA constant42<>+16(SB)/8, $0x4280000042800000
-DATA constant42<>+24(SB)/8, $0x4280000042800000
+DATA constant42<>+0(SB)/8, $0x0200000002000000
+DATA constant42<>+8(SB)/8, $0x0200000002000000
+DATA constant42<>+16(SB)/8, $0x0200000002000000
+DATA constant42<>+24(SB)/8, $0x0200000002000000
 GLOBL constant42<>(SB), RODATA|NOPTR, $32
 
-DATA constant43<>+0(SB)/8, $0x0000000100000001
-DATA constant43<>+8(SB)/8, $0x0000000100000001
-DATA constant43<>+16(SB)/8, $0x0000000100000001
-DATA constant43<>+24(SB)/8, $0x0000000100000001
+DATA constant43<>+0(SB)/8, $0x0000000800000008
+DATA constant43<>+8(SB)/8, $0x0000000800000008
+DATA constant43<>+16(SB)/8, $0x0000000800000008
+DATA constant43<>+24(SB)/8, $0x0000000800000008
 GLOBL constant43<>(SB), RODATA|NOPTR, $32
 
-DATA constant44<>+0(SB)/8, $0x0400000004000000
-DATA constant44<>+8(SB)/8, $0x0400000004000000
-DATA constant44<>+16(SB)/8, $0x0400000004000000
-DATA constant44<>+24(SB)/8, $0x0400000004000000
+DATA constant44<>+0(SB)/8, $0x0800000008000000
+DATA constant44<>+8(SB)/8, $0x0800000008000000
+DATA constant44<>+16(SB)/8, $0x0800000008000000
+DATA constant44<>+24(SB)/8, $0x0800000008000000
 GLOBL constant44<>(SB), RODATA|NOPTR, $32
 
-DATA constant45<>+0(SB)/8, $0x000000ff000000ff
-DATA constant45<>+8(SB)/8, $0x000000ff000000ff
-DATA constant45<>+16(SB)/8, $0x000000ff000000ff
-DATA constant45<>+24(SB)/8, $0x000000ff000000ff
+DATA constant45<>+0(SB)/8, $0x4280000042800000
+DATA constant45<>+8(SB)/8, $0x4280000042800000
+DATA constant45<>+16(SB)/8, $0x4280000042800000
+DATA constant45<>+24(SB)/8, $0x4280000042800000
 GLOBL constant45<>(SB), RODATA|NOPTR, $32
 
-DATA constant46<>+0(SB)/8, $0x4300000043000000
-DATA constant46<>+8(SB)/8, $0x4300000043000000
-DATA constant46<>+16(SB)/8, $0x4300000043000000
-DATA constant46<>+24(SB)/8, $0x4300000043000000
+DATA constant46<>+0(SB)/8, $0x0000000100000001
+DATA constant46<>+8(SB)/8, $0x0000000100000001
+DATA constant46<>+16(SB)/8, $0x0000000100000001
+DATA constant46<>+24(SB)/8, $0x0000000100000001
 GLOBL constant46<>(SB), RODATA|NOPTR, $32
 
-DATA constant47<>+0(SB)/8, $0x00ffffff00ffffff
-DATA constant47<>+8(SB)/8, $0x00ffffff00ffffff
-DATA constant47<>+16(SB)/8, $0x00ffffff00ffffff
-DATA constant47<>+24(SB)/8, $0x00ffffff00ffffff
+DATA constant47<>+0(SB)/8, $0x0400000004000000
+DATA constant47<>+8(SB)/8, $0x0400000004000000
+DATA constant47<>+16(SB)/8, $0x0400000004000000
+DATA constant47<>+24(SB)/8, $0x0400000004000000
 GLOBL constant47<>(SB), RODATA|NOPTR, $32
+
+DATA constant48<>+0(SB)/8, $0x000000ff000000ff
+DATA constant48<>+8(SB)/8, $0x000000ff000000ff
+DATA constant48<>+16(SB)/8, $0x000000ff000000ff
+DATA constant48<>+24(SB)/8, $0x000000ff000000ff
+GLOBL constant48<>(SB), RODATA|NOPTR, $32
+
+DATA constant49<>+0(SB)/8, $0x4300000043000000
+DATA constant49<>+8(SB)/8, $0x4300000043000000
+DATA constant49<>+16(SB)/8, $0x4300000043000000
+DATA constant49<>+24(SB)/8, $0x4300000043000000
+GLOBL constant49<>(SB), RODATA|NOPTR, $32
+
+DATA constant50<>+0(SB)/8, $0x00ffffff00ffffff
+DATA constant50<>+8(SB)/8, $0x00ffffff00ffffff
+DATA constant50<>+16(SB)/8, $0x00ffffff00ffffff
+DATA constant50<>+24(SB)/8, $0x00ffffff00ffffff
+GLOBL constant50<>(SB), RODATA|NOPTR, $32

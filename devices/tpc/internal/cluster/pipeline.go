@@ -8,7 +8,7 @@ const (
 	// margin is how many time bins away a sample can still change a cluster.
 	margin = 8
 	// sparseLimit is the most samples for which visiting them beats a vector pass over the line.
-	sparseLimit = 40
+	sparseLimit = 48
 
 	// A round starts after this many samples, or when all lines are in use.
 	roundSamples = 4000

@@ -26,8 +26,12 @@ func (p *pipeline) searchListed(end spot) {
 		return
 	}
 	listed = earlier(listed, end)
-	found := p.candidates[len(p.candidates):cap(p.candidates)]
-	n := p.findMaxima(listed, found)
+	found, n := p.candidates[len(p.candidates):][:len(listed)], 0
+	if p.vector {
+		n = findMaximaVector(p, listed, found)
+	} else {
+		n = p.findMaxima(listed, found)
+	}
 	p.searchedListed += len(listed)
 	p.candidates = p.candidates[:len(p.candidates)+n]
 
@@ -44,20 +48,16 @@ func (p *pipeline) searchListed(end spot) {
 // Three cells of a line are compared at once, in the lanes of a word: a lane keeps its top bit
 // unless its cell beats the sample. Marks would spoil that, but these lines have none yet.
 func (p *pipeline) findMaxima(samples, found []spot) (n int) {
-	lines, found := p.lines, found[:len(samples)]
-	for i, s := range samples {
+	lines := p.lines
+	for _, s := range samples {
 		corner := s - oneBin - 1
 		slot, column := corner.slot(), corner.column()
 		p.counts[s.column()]++
 		before, cells, after := *wordAt(&lines[slot].cells[column]), *wordAt(&lines[slot+1].cells[column]), *wordAt(&lines[slot+2].cells[column])
 		contest := cells/middle%middle*three | tops
 		wins := (contest - right - before) & (contest - right - cells) & (contest - right - middle - after)
-		found[i] = spot(one(wins&(contest-left-uint64(p.peakThresholds[s.column()]))&tops == tops))
-	}
-	// Gathering them in the first loop would hold it up with stores whose addresses come late.
-	for i, isMaximum := range found {
-		found[n] = samples[i]
-		n += int(isMaximum)
+		found[n] = s
+		n += int(one(wins&(contest-left-uint64(p.peakThresholds[s.column()]))&tops == tops))
 	}
 	return n
 }

@@ -15,6 +15,11 @@ func scatterVector(l *line, columns, amplitudes []uint16, gain *factors)
 //go:noescape
 func searchDenseVector(p *pipeline, start int32, candidates []spot) int
 
+// findMaximaVector is [pipeline.findMaxima].
+//
+//go:noescape
+func findMaximaVector(p *pipeline, samples, found []spot) int
+
 // keepPeaksVector is [pipeline.keepPeaks], and returns the number of peaks.
 //
 //go:noescape

@@ -6,6 +6,7 @@ package cluster
 
 func scatterVector(*line, []uint16, []uint16, *factors) { panic(noVector) }
 func searchDenseVector(*pipeline, int32, []spot) int    { panic(noVector) }
+func findMaximaVector(*pipeline, []spot, []spot) int    { panic(noVector) }
 func keepPeaksVector(*pipeline, []spot, []spot) int     { panic(noVector) }
 func voteVector(*pipeline, []spot)                      { panic(noVector) }
 func sumVector(*pipeline, []spot)                       { panic(noVector) }

@@ -207,6 +207,34 @@ func TestRepeatedPageIsSkipped(t *testing.T) {
 	}
 }
 
+func TestPadsOfARowMayComeInAnyOrderButOnce(t *testing.T) {
+	page := func(pads ...uint8) []byte {
+		var digits []zsenc.Sample
+		for _, pad := range pads {
+			digits = append(digits, zsenc.Sample{Pad: pad, Bin: 7, Amplitude: 40})
+		}
+		return rawtest.Encode(t, zsenc.Config{Format: 2, FirstOrbit: window.FirstOrbit}, digits)[0]
+	}
+	const firstRun = zspage.RDHSize + zspage.RowDescriptorSize + 3
+	falling, twice := page(3, 10), page(3, 10)
+	falling[firstRun], falling[firstRun+2], twice[firstRun+2] = 10, 3, 3
+	for name, c := range map[string]struct {
+		pages           [][]byte
+		samples, faults int
+	}{
+		"rising pages":           {[][]byte{page(3, 4), page(5)}, 3, 0},
+		"falling pages":          {[][]byte{page(5), page(3, 4)}, 3, 0},
+		"falling runs":           {[][]byte{falling}, 2, 0},
+		"twice in a record":      {[][]byte{twice}, 0, 1},
+		"twice at a page's end":  {[][]byte{page(3, 4), page(4, 5)}, 2, 1},
+		"twice after a low last": {[][]byte{falling, page(10)}, 2, 1},
+	} {
+		if got, index := decode(t, c.pages...); len(got) != c.samples || len(index.Faults()) != c.faults {
+			t.Errorf("%s: samples %v, faults %v", name, got, index.Faults())
+		}
+	}
+}
+
 func TestBlockWithoutItsOtherPageIsReported(t *testing.T) {
 	all, pages := busyRegion(t, 4, 70)
 	for want, kept := range map[string][][]byte{

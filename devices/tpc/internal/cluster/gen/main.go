@@ -33,6 +33,7 @@ func main() {
 		{"scatterVector", scatter},
 		{"eraseVector", erase},
 		{"searchDenseVector", searchDense},
+		{"findMaximaVector", findMaxima},
 		{"keepPeaksVector", keepPeaks},
 		{"voteVector", vote},
 		{"sumVector", sum},

@@ -6,15 +6,36 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// findMaxima raises the cells that win a tie by one, and then none may exceed the sample.
+func findMaxima() {
+	pipeline := Load(Param("p"), GP64())
+	lines, found := load64(field(pipeline, "pipeline.lines")), Load(Param("found").Base(), GP64())
+	narrow := func(instruction any, operands ...Op) reg.VecVirtual { return applyTo(XMM(), instruction, operands...) }
+	words := func(values ...int16) reg.VecVirtual { return narrow(VMOVQ, repeated(values...)) }
+	right, later, three := words(0, 0, 1, 0), words(0, 1, 1, 0), words(-1, -1, -1, 0)
+
+	forEach("samples", 1, func(samples, i reg.Register) {
+		at := locate(lines, loadSpot(samples, i))
+		INCW(field(pipeline, "pipeline.counts").Idx(at.column, 2))
+		own := cellAt(at.line(0), at.column, 0)
+		first := narrow(VPMAXUW, narrow(VMOVQ, cellAt(at.line(-1), at.column, -1)), own.Offset(-2))
+		threshold := field(pipeline, "pipeline.peakThresholds").Idx(at.column, 2).Offset(-2)
+		last := narrow(VMOVQ, cellAt(at.line(1), at.column, -1))
+		last = narrow(VPBLENDW, last, narrow(VPMAXUW, last, threshold), Imm(0b010))
+		rivals := narrow(VPMAXUW, narrow(VPADDW, first, right), narrow(VPADDW, last, later))
+		VPTEST(narrow(VPSUBUSW, rivals, narrow(VPBROADCASTW, own)), three)
+		SETEQ(Mem{Base: found, Index: i, Scale: 4})
+	})
+	gatherFlagged("samples", found)
+}
+
 // keepPeaks tests a candidate without a branch. The low lane holds an earlier line and the high lane
 // the line as much later. Cells behind a valley are zeroed; any that is left must not exceed the candidate.
 func keepPeaks() {
 	pipeline := Load(Param("p"), GP64())
 	lines, peaks := load64(field(pipeline, "pipeline.lines")), Load(Param("peaks").Base(), GP64())
-	kept := GP64()
 	inward := apply(VMOVDQU, wordShuffle(1, 1, 2, 3, 3))
 	nothing := zero()
-	XORQ(kept, kept)
 
 	forEach("candidates", 1, func(candidates, i reg.Register) {
 		at := locate(lines, loadSpot(candidates, i))
@@ -39,12 +60,20 @@ func keepPeaks() {
 		VPTEST(excess, nothing) // sets the carry if there is none
 		SETCS(Mem{Base: peaks, Index: i, Scale: 4})
 	})
-	Comment("Gathering them in the first loop would hold it up with stores whose addresses come late.")
-	forEach("candidates", 1, func(candidates, i reg.Register) {
-		isPeak := GP64()
-		MOVBLZX(Mem{Base: peaks, Index: i, Scale: 4}, isPeak.As32())
-		MOVL(loadSpot(candidates, i).As32(), Mem{Base: peaks, Index: kept, Scale: 4})
-		ADDQ(isPeak, kept)
+	gatherFlagged("candidates", peaks)
+}
+
+// gatherFlagged ends a kernel that has left a flag for each of its spots in the results. It replaces
+// those by the flagged spots, and returns their number. Doing that at once would hold the kernel up
+// with stores whose addresses come late.
+func gatherFlagged(spots string, results reg.Register) {
+	kept := GP64()
+	XORQ(kept, kept)
+	forEach(spots, 1, func(spots, i reg.Register) {
+		flag := GP64()
+		MOVBLZX(Mem{Base: results, Index: i, Scale: 4}, flag.As32())
+		MOVL(loadSpot(spots, i).As32(), Mem{Base: results, Index: kept, Scale: 4})
+		ADDQ(flag, kept)
 	})
 	Store(kept, ReturnIndex(0))
 }
