@@ -78,27 +78,6 @@ func (d *trackDecoder) walk(tracks []uint32) error {
 	return nil
 }
 
-func takeSteps(places []uint16, first uint16, rowSteps, sectorSteps []uint8, keep uint32) (ok bool) {
-	rowSteps, sectorSteps = rowSteps[:len(places)], sectorSteps[:len(places)]
-	sector, row := uint32(first>>sectorShift), uint32(first&rowMask)
-	for i, rowStep := range rowSteps {
-		if rowStep >= geometry.Rows {
-			return false
-		}
-		row = row&keep + uint32(rowStep)
-		sector &= keep
-		var leg uint32
-		if step := uint32(sectorSteps[i]); step != 0 {
-			if step >= 2*geometry.Sectors {
-				return false
-			}
-			sector, leg = (sector+step)%geometry.Sectors, step/geometry.Sectors*newLeg
-		}
-		places[i] = uint16(leg | sector<<sectorShift | row%geometry.Rows)
-	}
-	return true
-}
-
 func (d *trackDecoder) decode() error {
 	for tracks := range slices.Chunk(d.tracks, window) {
 		longestFirst(tracks, d.in.Tracks.Clusters)

@@ -52,7 +52,9 @@ func portably(f func()) {
 	defer func(encode, decode func(*model, *headLanes, []hitLanes)) {
 		encodeTrackLanes, decodeTrackLanes = encode, decode
 	}(encodeTrackLanes, decodeTrackLanes)
-	encodeTrackLanes, decodeTrackLanes = encodeTrackPortable, decodeTrackPortable
+	steps := takeStepsVector
+	defer func() { takeStepsVector = steps }()
+	encodeTrackLanes, decodeTrackLanes, takeStepsVector = encodeTrackPortable, decodeTrackPortable, nil
 	f()
 }
 
