@@ -1,5 +1,5 @@
-// Package tutorial follows docs/tutorial.md as a reader would.
-package tutorial
+// Package doctest follows pages of the manual as a reader would, and holds the code to what they say.
+package doctest
 
 import (
 	"os"
