@@ -23,33 +23,14 @@ linters:
         - (*github.com/driftline-dpl/driftline/internal/supervisor.supervisor).fail
         - (*github.com/driftline-dpl/driftline/internal/supervisor.supervisor).blame
         - (*github.com/driftline-dpl/driftline/internal/supervisor.supervisor).failForLateness
-    # Imports point down the table in docs/architecture.md, never up.
+    # The order of the table in docs/architecture.md is checked from that page, by internal/doctest.
     depguard:
       rules:
-        libraries:
-          files: ["**/ccdb/**", "**/gpu/**", "**/outfile/**", "**/internal/port/**", "**/internal/options/**", "**/devices/tpc/*/**", "**/devices/raw/*/**", "!$test"]
-          deny:
-            - pkg: github.com/driftline-dpl/driftline/dpl
-            - pkg: github.com/driftline-dpl/driftline/topology
-            - pkg: github.com/driftline-dpl/driftline/internal/supervisor
-            - pkg: github.com/driftline-dpl/driftline/internal/worker
         framework:
-          files: ["**/dpl/**", "**/topology/**", "**/internal/**", "**/ccdb/**", "**/gpu/**", "**/outfile/**", "!**/devices/**", "!$test"]
+          files: ["$all", "!${config-path}/cmd/**", "!${config-path}/devices/**", "!$test"]
           deny:
             - pkg: github.com/driftline-dpl/driftline/devices
-        below-app:
-          files: ["**/dpl/*.go", "**/topology/**", "**/internal/**", "!$test"]
-          deny:
-            - pkg: github.com/driftline-dpl/driftline/dpl/app
-            - pkg: github.com/driftline-dpl/driftline/dpl/dpltest
-        below-engine:
-          files: ["**/dpl/*.go", "**/topology/**", "!$test"]
-          deny:
-            - pkg: github.com/driftline-dpl/driftline/internal/supervisor
-            - pkg: github.com/driftline-dpl/driftline/internal/scheduler
-            - pkg: github.com/driftline-dpl/driftline/internal/worker
-            - pkg: github.com/driftline-dpl/driftline/internal/pool
-            - pkg: github.com/driftline-dpl/driftline/internal/bus
+              desc: the framework knows no detector
 formatters:
   enable: [gofmt]
 issues:

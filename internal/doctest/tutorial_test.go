@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,14 +28,21 @@ print(f"time: {min(row['time'] for row in rows) / 64:.2f} to {max(row['time'] fo
 print(f"charge: {min(row['q_tot'] for row in rows):.2f} to {max(row['q_tot'] for row in rows):.2f} ADC")`
 
 // shell keeps its working folder from one script to the next.
-type shell struct{ dir, dirFile string }
+type shell struct {
+	dir, dirFile string
+	env          []string
+}
+
+func newShell(t *testing.T, env ...string) *shell {
+	return &shell{dir: t.TempDir(), dirFile: filepath.Join(t.TempDir(), "dir"), env: env}
+}
 
 func (s *shell) run(t *testing.T, script string, env ...string) string {
 	t.Helper()
 	command := exec.Command("sh", "-ec", script+"\npwd > \"$DIR_FILE\"")
 	command.Dir = s.dir
-	command.Env = append(command.Environ(), "DRIFTLINE="+refdata.Checkout(), "DIR_FILE="+s.dirFile, "GOPROXY=off", "GOWORK=off")
-	command.Env = append(command.Env, env...)
+	command.Env = append(command.Environ(), "DRIFTLINE="+refdata.Checkout(), "DIR_FILE="+s.dirFile, "GOWORK=off")
+	command.Env = slices.Concat(command.Env, s.env, env)
 	output, err := command.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s\n%v\n%s", script, err, output)
@@ -52,13 +60,15 @@ func wantLines(t *testing.T, output, want string) {
 	}
 }
 
-// TestTutorial saves each block that has a file name, runs each sh block, and looks for the
-// lines of each text block in the output of the block before it.
 func TestTutorial(t *testing.T) {
-	page := string(refdata.ReadFile(t, filepath.Join(refdata.Checkout(), "docs", "tutorial.md")))
-	reader := &shell{dir: t.TempDir(), dirFile: filepath.Join(t.TempDir(), "dir")}
+	followTutorial(t, newShell(t, "GOPROXY=off"), regexp.MustCompile("go mod tidy"), tidyOffline)
+}
+
+// followTutorial saves each block that has a file name, runs each sh block, and looks for the
+// lines of each text block in the output of the block before it. It takes one step in another way.
+func followTutorial(t *testing.T, reader *shell, step *regexp.Regexp, otherWay string) {
 	var output, pythonStep string
-	for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
+	for _, block := range codeBlock.FindAllStringSubmatch(readPage(t, "tutorial.md"), -1) {
 		switch language, file, text := block[1], block[2], block[3]; {
 		case file != "":
 			if err := os.WriteFile(filepath.Join(reader.dir, file), []byte(text), 0o666); err != nil {
@@ -69,7 +79,7 @@ func TestTutorial(t *testing.T) {
 		case strings.HasPrefix(text, "python3 "):
 			pythonStep = strings.Replace(text, "python3", `"$PYTHON"`, 1)
 		default:
-			output = reader.run(t, strings.Replace(text, "go mod tidy", tidyOffline, 1))
+			output = reader.run(t, step.ReplaceAllLiteralString(text, otherWay))
 		}
 	}
 	if pythonStep == "" {
