@@ -57,7 +57,7 @@ type growth struct {
 func (g *growth) add(census map[int]holdings) (err error) {
 	lives := map[int][]holdings{}
 	for pid, held := range census {
-		lives[pid] = append(g.lives[pid], held)
+		lives[pid] = slices.Concat(g.lives[pid], []holdings{held})
 	}
 	for _, pid := range slices.Sorted(maps.Keys(g.lives)) {
 		if life := g.lives[pid]; lives[pid] == nil && len(life) >= leastCensuses {
