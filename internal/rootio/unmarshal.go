@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 )
 
 // Unmarshal copies a decoded value into the Go value that into points to.
@@ -70,18 +71,37 @@ func assignMap(target, source reflect.Value, budget *int) error {
 	return nil
 }
 
+// tag is a struct field's.
+type tag struct{ name, option string }
+
+// tags has a []tag for each struct type so far, since reflection is slow to give them.
+var tags sync.Map
+
+func tagsOf(t reflect.Type) []tag {
+	known, ok := tags.Load(t)
+	if !ok {
+		var list []tag
+		for field := range t.Fields() {
+			name, option, _ := strings.Cut(field.Tag.Get("root"), ",")
+			list = append(list, tag{name, option})
+		}
+		known, _ = tags.LoadOrStore(t, list)
+	}
+	list, _ := known.([]tag)
+	return list
+}
+
 func assignMembers(target reflect.Value, object *Object, budget *int) error {
-	for field, slot := range target.Fields() {
-		name, option, _ := strings.Cut(field.Tag.Get("root"), ",")
-		value, found := object.Members[name]
-		if option == "class" {
+	for i, tag := range tagsOf(target.Type()) {
+		value, found := object.Members[tag.name]
+		if tag.option == "class" {
 			value, found = object.Class, true
 		}
-		if !found && name != "" && option != "optional" {
-			return corruptf("class %q has no member %s", object.Class, name)
+		if !found && tag.name != "" && tag.option != "optional" {
+			return corruptf("class %q has no member %s", object.Class, tag.name)
 		}
-		if err := assign(slot, value, budget); err != nil {
-			return fmt.Errorf("member %s: %w", name, err)
+		if err := assign(target.Field(i), value, budget); err != nil {
+			return fmt.Errorf("member %s: %w", tag.name, err)
 		}
 	}
 	return nil

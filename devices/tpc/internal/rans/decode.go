@@ -3,7 +3,6 @@ package rans
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 )
 
 // Streams is the number of interleaved states that an [Encoder] writes, and that decodes fastest.
@@ -38,25 +37,27 @@ type Lookup struct {
 
 // Lookup prepares the table for decoding.
 func (t *Table) Lookup() *Lookup {
-	l := &Lookup{bits: t.Bits, groups: make([]slotGroup, (1<<t.Bits+31)/32), owners: make([]slotOwner, 1, len(t.Frequencies)+1)}
-	end := uint32(1) << t.Bits
-	for i, frequency := range slices.Backward(t.Frequencies) {
-		if frequency == 0 {
-			continue
-		}
-		owner := slotOwner{frequency: frequency, start: end - frequency, escape: isEscape}
-		if i < len(t.Symbols) {
-			owner.symbol, owner.escape = t.Symbols[i], 0
-		}
-		l.groups[(end-1)/32].ends |= 1 << ((end - 1) % 32)
-		l.owners, end = append(l.owners, owner), owner.start
+	groups, owners := make([]slotGroup, (1<<t.Bits+31)/32), make([]slotOwner, len(t.Symbols)+2)
+	end, next := uint32(1)<<t.Bits, 1
+	own := func(frequency, symbol, escape uint32) {
+		groups[(end-1)/32].ends |= 1 << ((end - 1) % 32)
+		end -= frequency
+		owner := &owners[next]
+		owner.frequency, owner.start, owner.symbol, owner.escape = frequency, end, symbol, escape
+		next++
+	}
+	if frequency := t.Frequencies[len(t.Symbols)]; frequency > 0 {
+		own(frequency, 0, isEscape)
+	}
+	for i := len(t.Symbols) - 1; i >= 0; i-- {
+		own(t.Frequencies[i], t.Symbols[i], 0)
 	}
 	later := 0
-	for i, group := range slices.Backward(l.groups) {
-		l.groups[i].later = uint32(later)
-		later += bits.OnesCount32(group.ends)
+	for i := len(groups) - 1; i >= 0; i-- {
+		groups[i].later = uint32(later)
+		later += bits.OnesCount32(groups[i].ends)
 	}
-	return l
+	return &Lookup{bits: t.Bits, groups: groups, owners: owners}
 }
 
 // Bits returns the table's precision.

@@ -79,9 +79,10 @@ const samplePasses = 13
 // count counts the column, or evenly spread chunks of it until more would hardly improve the table.
 // It returns how many values it took, and how many of those are not in e.counts.
 func (e *Encoder) count(column Column, maySample bool) (counted int, others uint32) {
-	const leastSample, samplePerSymbol, mostSample = 1 << 18, 256, 16 << maxBits
-	n, passes, wanted := column.Len(), 1, leastSample
-	if maySample && n > 2*leastSample {
+	const leastSample, ampleSample, samplePerSymbol, mostSample = 4 * chunkLen, 1 << 18, 256, 16 << maxBits
+	n, passes := column.Len(), 1
+	wanted := min(max(n/8, leastSample), ampleSample)
+	if maySample && n > samplePasses*chunkLen {
 		passes = samplePasses
 	}
 	e.histogram.reset()
@@ -92,6 +93,7 @@ func (e *Encoder) count(column Column, maySample bool) (counted int, others uint
 			e.histogram.add(values)
 			counted += len(values)
 		}
+		wanted = max(wanted, min(samplePerSymbol*len(e.histogram.pages), mostSample)) // a page has at least one symbol
 		if counted >= min(wanted, n) {
 			e.counts, others = e.histogram.counts(e.counts)
 			if wanted = min(samplePerSymbol*len(e.counts.Symbols), mostSample); counted >= wanted {

@@ -1,6 +1,9 @@
 package rans
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 // Costs are estimated in 1/256 of a bit and with integers alone, so that every processor writes the same file.
 const costPerBit = 256
@@ -46,32 +49,44 @@ func fit(c Counts, others uint32, literalWidth int) (t *Table, tableBits, dataBi
 func (t *Table) admit(c Counts, others uint32, total uint64, literalWidth int) []uint32 {
 	const alwaysPays, slotCost = 32, 369 // taking a slot costs each 2^Bits values 1/ln 2 bits
 	perSlot := total >> t.Bits
-	likelyEscapes := uint64(others) + 1
+	likelyEscapes, rare := uint64(others)+1, int64(max(2, (perSlot+7)/8))
 	for _, count := range c.Counts {
-		if count == 1 || 8*uint64(count) < perSlot {
-			likelyEscapes += uint64(count)
-		}
+		likelyEscapes += uint64(count) & uint64((int64(count)-rare)>>63)
 	}
 	literalCost := literalWidth*costPerBit + log2(total) - log2(likelyEscapes)
 	crowded := 2*len(c.Symbols) >= 1<<t.Bits
 
-	t.Symbols = make([]uint32, 0, len(c.Symbols))
-	counts, escapes, previous := make([]uint32, 0, len(c.Symbols)+1), others, uint32(1<<32-1)
-	for i, symbol := range c.Symbols {
-		count := uint64(c.Counts[i])
-		keep := count > perSlot && count >= alwaysPays
-		if !keep && (count > perSlot || !crowded) {
-			granted := max(count, perSlot)
-			entry := deltaBits(symbol-previous) + deltaBits(uint32(max(1, count<<t.Bits/total)))
-			keep = entry*costPerBit+int(granted-count)*slotCost < int(count)*(literalCost-log2(total)+log2(granted))
+	// gain is what a symbol saves in the table, before the cost of its distance from the previous one.
+	gain := func(count uint64) int {
+		switch {
+		case count > perSlot && count >= alwaysPays:
+			return math.MaxInt
+		case count <= perSlot && crowded:
+			return 0
 		}
-		if previous = symbol; keep {
-			t.Symbols, counts = append(t.Symbols, symbol), append(counts, uint32(count))
-		} else {
-			escapes += uint32(count)
-		}
+		granted := max(count, perSlot)
+		return int(count)*(literalCost-log2(total)+log2(granted)) - int(granted-count)*slotCost -
+			deltaBits(uint32(max(1, count<<t.Bits/total)))*costPerBit
 	}
-	return append(counts, escapes)
+	var gains [alwaysPays + 1]int // most symbols are rare
+	for count := 1; count < len(gains); count++ {
+		gains[count] = gain(uint64(count))
+	}
+
+	symbols, counts := make([]uint32, len(c.Symbols)), make([]uint32, len(c.Symbols)+1)
+	kept, escapes, previous := 0, uint32(total), uint32(1<<32-1)
+	for i, symbol := range c.Symbols {
+		count := c.Counts[i]
+		saved := gains[min(count, alwaysPays)]
+		if perSlot >= alwaysPays && count > alwaysPays {
+			saved = gain(uint64(count))
+		}
+		keep := uint32((deltaBits(symbol-previous)*costPerBit - saved) >> 63) // a branch here would be mispredicted
+		symbols[kept], counts[kept], previous = symbol, count, symbol
+		kept, escapes = kept+int(keep&1), escapes-count&keep
+	}
+	t.Symbols, counts[kept] = symbols[:kept], escapes
+	return counts[:kept+1]
 }
 
 // share sets the frequencies: each count gets its nearest share but at least a slot, and what
@@ -98,10 +113,8 @@ func (t *Table) share(counts []uint32, total uint64) {
 	}
 	seen, taken := 0, 0
 	for i, frequency := range t.Frequencies {
-		if int(frequency) > untouchable {
-			seen += int(frequency) - untouchable
-			due := seen * excess / weight
-			t.Frequencies[i], taken = uint32(int(frequency)-(due-taken)), due
-		}
+		seen += max(int(frequency)-untouchable, 0)
+		due := seen * excess / weight
+		t.Frequencies[i], taken = uint32(int(frequency)-(due-taken)), due
 	}
 }

@@ -1,6 +1,7 @@
 package rans
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"slices"
 )
@@ -31,7 +32,8 @@ func (t *Table) check() error {
 
 // deltaReader reads Elias delta codes downwards.
 type deltaReader struct {
-	words Words  // those that are not yet ahead
+	words Words
+	left  int    // the words that are not yet ahead
 	ahead uint64 // the next bits, from its top
 	held  int    // their number
 	bit   int    // the number of unread bits, negative after an error
@@ -39,15 +41,15 @@ type deltaReader struct {
 
 // newDeltaReader starts below the highest set bit.
 func newDeltaReader(words Words) deltaReader {
-	words, _ = words.Cut(words.Len())
-	for len(words) > 0 && words.At(words.Len()-1) == 0 {
-		words = words[:len(words)-wordBytes]
+	used := words.Len()
+	for used > 0 && words.At(used-1) == 0 {
+		used--
 	}
-	r := deltaReader{words: words}
+	r := deltaReader{words: words, left: used}
 	r.refill()
 	skipped := min(bits.LeadingZeros64(r.ahead)+1, 32)
 	r.take(skipped)
-	r.bit = 32*words.Len() - skipped
+	r.bit = 32*used - skipped
 	return r
 }
 
@@ -67,9 +69,8 @@ func (r *deltaReader) next() uint32 {
 // refill leaves at least 32 bits ahead. Those below the first word are 0.
 func (r *deltaReader) refill() {
 	if r.held < 32 {
-		if len(r.words) > 0 {
-			r.ahead |= uint64(r.words.At(r.words.Len()-1)) << ((32 - r.held) & 63)
-			r.words = r.words[:len(r.words)-wordBytes]
+		if r.left--; r.left >= 0 {
+			r.ahead |= uint64(binary.BigEndian.Uint32(r.words[wordBytes*r.left:])) << ((32 - r.held) & 63)
 		}
 		r.held += 32
 	}
@@ -84,8 +85,12 @@ func (r *deltaReader) take(width int) uint32 {
 // writeDelta writes a positive number for a [deltaReader].
 func (w *bitWriter) writeDelta(number uint32) {
 	length := bits.Len32(number)
-	w.write(number&^(1<<(length-1)), length-1)
-	w.write(uint32(length), 2*bits.Len(uint(length))-1)
+	code, width := uint64(number)+uint64(length-1)<<((length-1)&31), deltaBits(number)
+	if width > 32 {
+		w.write(uint32(code), 32)
+		code, width = code>>32, width-32
+	}
+	w.write(uint32(code), width)
 }
 
 func deltaBits(number uint32) int {
@@ -101,19 +106,19 @@ func ParseTable(words Words, precision int, first, last uint32) (*Table, error) 
 	r := newDeltaReader(words)
 	const usualSymbolBits = 4
 	room := min(1<<precision, max(r.bit, 0)/usualSymbolBits) + 1
-	t := &Table{Bits: precision, Symbols: make([]uint32, 0, room), Frequencies: append(make([]uint32, 0, room), r.next()-1)}
-	symbol := last
-	for r.bit > 0 && len(t.Symbols) < 1<<precision {
-		if len(t.Symbols) > 0 {
+	symbols, frequencies, symbol := make([]uint32, 0, room), append(make([]uint32, 0, room), r.next()-1), last
+	for r.bit > 0 && len(symbols) < 1<<precision {
+		if len(symbols) > 0 {
 			symbol -= r.next()
 		}
-		t.Symbols, t.Frequencies = append(t.Symbols, symbol), append(t.Frequencies, r.next())
+		symbols, frequencies = append(symbols, symbol), append(frequencies, r.next())
 	}
 	if r.bit != 0 || symbol != first {
 		return nil, corruptf("the table does not end at its first symbol")
 	}
-	slices.Reverse(t.Symbols)
-	slices.Reverse(t.Frequencies)
+	slices.Reverse(symbols)
+	slices.Reverse(frequencies)
+	t := &Table{Bits: precision, Symbols: symbols, Frequencies: frequencies}
 	return t, t.check()
 }
 

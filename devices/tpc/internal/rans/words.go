@@ -85,6 +85,14 @@ func (p *Packed) check() error {
 
 func (p *Packed) at(i int) uint32 { return p.Offset + p.Words.field(i*p.Width, p.Width) }
 
+// fill sets values, from the given one on.
+func (p *Packed) fill(values []uint32, from int) {
+	words, width, offset := p.Words, p.Width, p.Offset
+	for i := range values {
+		values[i] = offset + words.field((from+i)*width, width)
+	}
+}
+
 // Unpack fills a column with the values.
 func (p *Packed) Unpack(column Column) error {
 	if err := p.check(); err != nil {
@@ -93,9 +101,7 @@ func (p *Packed) Unpack(column Column) error {
 	chunk := make([]uint32, min(chunkLen, p.Len))
 	for from := 0; from < p.Len; from += chunkLen {
 		values := chunk[:min(chunkLen, p.Len-from)]
-		for i := range values {
-			values[i] = p.at(from + i)
-		}
+		p.fill(values, from)
 		column.store(values, from)
 	}
 	return nil
