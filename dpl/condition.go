@@ -12,9 +12,6 @@ import (
 	"github.com/driftline-dpl/driftline/internal/port"
 )
 
-// ConditionToleranceMs is how far the time for which a timeframe's conditions are looked up can lie from its creation.
-const ConditionToleranceMs = port.ConditionToleranceMs
-
 // Condition is an input for the calibration object that is valid for each timeframe. Its tag is
 // ccdb:"PATH", which the words ",optional" and ",per-run" may follow.
 //

@@ -16,9 +16,10 @@ type (
 	// Run is what a device is told at the start of a run: Number, Properties, the pool's Memory,
 	// the Output folder and the Provenance to put in files.
 	Run = port.Run
-	// FileReader is a source that jobs can use. If Run.Task is set, it reads only that file.
+	// FileReader is a source that jobs can use: it has the methods InputFiles and Fetch, for a remote file.
+	// If Run.Task is set, it reads only that file, which has a Name and a Path.
 	FileReader = port.FileReader
-	// InputFile is one of the files of a [FileReader].
+	// InputFile is one of the files of a [FileReader]: its Name, whether it is Remote, and any Problem with it.
 	InputFile = port.InputFile
 	// News is what a source hears through Run.Follow: the verdict on the timeframe with a Number
 	// (whether it Failed, and the Causes), or else the Room for the next.

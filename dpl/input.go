@@ -14,9 +14,10 @@ import (
 type (
 	// Descriptor names a kind of data, as ORIGIN/DESCRIPTION[/SUBSPEC].
 	Descriptor = port.Descriptor
-	// Schema is the type of a port: its Tables and Scalars.
+	// Schema is the type of a port: its Tables and Scalars, or as Arrow has them, what its method Arrow returns.
 	Schema = port.Schema
-	// Data is the value of a port of any type.
+	// Data is the value of a port of any type: its Descriptor, the Replica that sent it, and its RecordBatches.
+	// It is made of Scalars, and of the Bytes of each buffer for the Lengths that [Output.Make] takes.
 	Data = port.Data
 )
 

@@ -30,6 +30,7 @@ type Config struct {
 }
 
 // Error is a call that the vendor's library refused, or a fault of the GPU that it reported there.
+// It has the Call, the vendor's Code and its Name.
 type Error = native.Error
 
 // Device is an open card.

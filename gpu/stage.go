@@ -27,7 +27,8 @@ type Trial struct {
 }
 
 type (
-	// Attempt is a way to work on a trial, from host memory to host memory.
+	// Attempt is a way to work on a trial, from host memory to host memory. Its Run does the work once.
+	// Check compares the result with the right one, and then spoils it. Close, unless nil, frees the set-up.
 	Attempt = bench.Attempt
 	// Size is how large a trial is.
 	Size = bench.Size

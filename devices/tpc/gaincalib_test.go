@@ -18,13 +18,14 @@ import (
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/ccdb/ccdbtest"
 	"github.com/driftline-dpl/driftline/devices/tpc/calib"
-	"github.com/driftline-dpl/driftline/devices/tpc/internal/gainfit"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/cctest"
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/gainfit"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/control"
+	"github.com/driftline-dpl/driftline/internal/port"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
@@ -64,7 +65,7 @@ func frontWithTLS(t *testing.T, server *ccdbtest.Server) (address, file string) 
 }
 
 func TestGainCalibWorkflow(t *testing.T) {
-	const start, day, margin = 1546300801000, 24 * 3600 * 1000, dpl.ConditionToleranceMs
+	const start, day, margin = 1546300801000, 24 * 3600 * 1000, port.ConditionToleranceMs
 	program := clitest.Driftline(t)
 	rawDir, _ := simulatePP(t, 24, 1)
 	arguments := func(output string, more ...string) []string {

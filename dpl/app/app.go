@@ -101,6 +101,7 @@ func (p *program) dispatch() error {
 		return p.ServeCatalog()
 	case supervisor.Command:
 		p.Supervises, p.Args = true, p.Args[1:]
+		return p.dispatch()
 	}
 	return p.parseAndRun()
 }

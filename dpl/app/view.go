@@ -8,7 +8,9 @@ import (
 type (
 	// View has a Title, and draws samples of the output with its Descriptor in the console and in HTML reports.
 	View = console.View
-	// Plot is one picture of a [View].
+	// Plot is one picture of a [View], with a Title, XLabel, YLabel and ZLabel, under the menu entry Choice.
+	// Its Marks at X and Y are "bars"; "cells" or "ellipses" of half-widths DX and DY; or "paths", each up to
+	// its index in Ends. Z gives the colours. Extent, if set, is the least and the most X and Y.
 	Plot = console.Plot
 )
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftline-dpl/driftline/ccdb"
 	"github.com/driftline-dpl/driftline/dpl"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 // Totals of the report, which count the timeframes that are in no slot that was returned.
@@ -85,7 +86,7 @@ func (s *Slots[T]) Add(tf *dpl.Timeframe, fill func(*T)) (complete []*Slot[T]) {
 	slot.Timeframes++
 	// A missing time must not stretch a result over all the objects before it.
 	if created := int64(tf.CreatedMs); created > 0 && created < ccdb.Forever {
-		slot.cover(max(created-dpl.ConditionToleranceMs, 0), created+dpl.ConditionToleranceMs+1)
+		slot.cover(max(created-port.ConditionToleranceMs, 0), created+port.ConditionToleranceMs+1)
 	}
 	fill(&slot.Data)
 	for len(s.open) > MaxOpen || s.closes(s.open[0].lastCounter) {

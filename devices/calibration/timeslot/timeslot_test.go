@@ -13,6 +13,7 @@ import (
 	"github.com/driftline-dpl/driftline/devices/calibration/timeslot"
 	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/dpl/dpltest"
+	"github.com/driftline-dpl/driftline/internal/port"
 )
 
 const epoch = 1546300800000
@@ -46,7 +47,7 @@ func (c *collector) Finish(_ context.Context, tf *dpl.Timeframe) error {
 
 func note(tf *dpl.Timeframe, slots []*timeslot.Slot[[]uint32]) error {
 	for _, slot := range slots {
-		tf.Note(fmt.Sprintf("at %d: run %d %v %d-%d", tf.Counter, slot.Run, slot.Data, slot.From+dpl.ConditionToleranceMs-epoch, slot.Until-dpl.ConditionToleranceMs-epoch))
+		tf.Note(fmt.Sprintf("at %d: run %d %v %d-%d", tf.Counter, slot.Run, slot.Data, slot.From+port.ConditionToleranceMs-epoch, slot.Until-port.ConditionToleranceMs-epoch))
 		tf.Count("used", slot.Timeframes)
 	}
 	return nil
