@@ -9,7 +9,9 @@ import (
 // A sweep takes seeds from some rows, from the outside inwards. There the hits are sparsest, and
 // each track that is found leaves fewer to choose from in the crowded inner rows.
 type sweep struct {
-	fromRow, toRow, stride int
+	fromRow, toRow int
+	// Seeds come from every stride-th row, or in a crowded timeframe, where many fail, from every crowdedStride-th.
+	stride, crowdedStride int
 	// A seed's slopes, as dy/dx and dz/dx, are at most these.
 	slopeY, slopeZ float32
 	// qPtSpread is what a seed's q/pT is known to.
@@ -23,10 +25,10 @@ type sweep struct {
 
 // The first three take the long tracks from the beam, and the last whatever is left.
 var sweeps = [...]sweep{
-	{148, 100, 6, 0.8, 1.8, 5, true, 40, 20},
-	{94, 64, 3, 0.8, 2.2, 5, true, 30, 20},
-	{60, 16, 1, 0.6, 2.4, 5, true, 30, 20},
-	{149, 6, 4, 2.2, 3.5, widestQPt, false, 18, 10},
+	{148, 100, 6, 6, 0.8, 1.8, 5, true, 40, 20},
+	{94, 64, 6, 3, 0.8, 2.2, 5, true, 30, 20},
+	{60, 16, 4, 1, 0.6, 2.4, 5, true, 30, 20},
+	{149, 6, 4, 4, 2.2, 3.5, widestQPt, false, 18, 10},
 }
 
 // leastOwnShare of a track's hits must be its own, or it would be a second copy of another.
@@ -43,7 +45,11 @@ type offset struct{ y, z float32 }
 
 // sweep tries each free hit of the home sector's seed rows, within a range of packed times.
 func (f *follower) sweep(s *sweep, core span) {
-	for row := s.fromRow; row >= s.toRow; row -= s.stride {
+	stride := s.stride
+	if f.window.isCrowded() {
+		stride = s.crowdedStride
+	}
+	for row := s.fromRow; row >= s.toRow; row -= stride {
 		middle := f.window.strip(f.home, row)
 		first, end := f.window.between(middle, core.from, core.to)
 		for i := first; i < end; i++ {

@@ -125,6 +125,9 @@ func (w *window) open(c *tpcdata.Clusters, threads int) error {
 	return nil
 }
 
+// isCrowded tells whether the pad rows have a cluster in at least every other time bin, on average.
+func (w *window) isCrowded() bool { return w.cellShift == packingShift }
+
 func misplaced(c *tpcdata.Clusters, i int) error {
 	return fmt.Errorf("cluster %d is in sector %d, row %d: clusters must lie in the TPC, in the order of their sectors and rows", i, c.Sector[i], c.Row[i])
 }
