@@ -53,7 +53,7 @@ func checkSavable(output port.Output) error {
 		return errors.New("it has neither columns nor scalars to save")
 	}
 	for _, part := range parts {
-		if name := port.PartName(part); name != "" && !plainName.MatchString(name) {
+		if name := port.PartName(part); name != "" && !isPlainName(name) {
 			return fmt.Errorf("its table %q cannot give its name to a file", name)
 		}
 		if i := slices.IndexFunc(keyColumns(output.Cadence), part.HasField); i >= 0 {

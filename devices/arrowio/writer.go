@@ -26,10 +26,12 @@ type writer struct {
 	latest *writing
 }
 
-var plainName = regexp.MustCompile(`^\w[\w-]{0,99}$`)
+var plainLetters = regexp.MustCompile(`^\w[\w-]*$`)
+
+func isPlainName(name string) bool { return len(name) <= 100 && plainLetters.MatchString(name) }
 
 func checkStem(stem string) error {
-	if !plainName.MatchString(stem) {
+	if !isPlainName(stem) {
 		return fmt.Errorf("%.120q is no name for files: use up to 100 letters, digits, _ and -; the folder is given by --output", stem)
 	}
 	if strings.HasPrefix(stem, timeframesStem) {
