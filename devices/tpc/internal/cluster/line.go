@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"unsafe"
-
 	"github.com/driftline-dpl/driftline/devices/tpc/geometry"
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
 )
@@ -34,24 +32,13 @@ type line struct {
 // line, and equal columns of different lines in different cache sets.
 const lineSlack = 64
 
-// wordAt returns eight bytes of a line, or of an array like it, so that plain code can work on several
-// columns at once. The first is in the low bits on every processor that Driftline runs on.
-func wordAt[T cell | uint8](first *T) *uint64 { return (*uint64)(unsafe.Pointer(first)) }
-
-// The lanes of a word of cells, around the second one.
-const (
-	left, middle, right = 1, 1 << 16, 1 << 32
-	three               = left | middle | right
-	tops                = uint64(candidateMark) * three
-)
-
 // A spot is a cell's position: its line's slot, then its column. Slots are time bins, counted from
 // far enough before bin 0 for every neighbour to have one.
 type spot int32
 
 const (
 	columnBits = 11      // of zs.Columns
-	slotCount  = 1 << 17 // exceed the bins of the longest timeframe, with margins
+	slotCount  = 1 << 17 // exceeds the bins of the longest timeframe, with margins
 	oneBin     = spot(1) << columnBits
 )
 

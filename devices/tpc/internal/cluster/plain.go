@@ -1,9 +1,24 @@
 package cluster
 
-import "github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
+import (
+	"unsafe"
+
+	"github.com/driftline-dpl/driftline/devices/tpc/internal/zs"
+)
 
 // These are the steps of the algorithm in plain Go. A sample's column is far enough from both ends
 // of its line for every offset.
+
+// wordAt returns eight bytes of a line, or of an array like it, so that plain code can work on several
+// columns at once. The first is in the low bits on every processor that Driftline runs on.
+func wordAt[T cell | uint8](first *T) *uint64 { return (*uint64)(unsafe.Pointer(first)) }
+
+// A word of cells has a 16-bit lane for a pad and each of its neighbours.
+const (
+	left, middle, right = 1, 1 << 16, 1 << 32
+	three               = left | middle | right
+	tops                = uint64(candidateMark) * three
+)
 
 func sign(offset int) int { return min(1, max(-1, offset)) }
 

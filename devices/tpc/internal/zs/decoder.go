@@ -77,7 +77,7 @@ func (d *Decoder) Open(index *Index, cru int) error {
 
 // Close lets go of the timeframe. The decoder can be opened again.
 func (d *Decoder) Close() {
-	d.index, d.region, d.loaded, d.run = nil, nil, nil, Run{}
+	d.index, d.region, d.loaded, d.upcoming, d.run = nil, nil, nil, nil, Run{}
 	for i := range d.streams {
 		d.streams[i] = stream{page: d.streams[i].page}
 	}
