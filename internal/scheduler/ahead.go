@@ -16,9 +16,8 @@ const (
 // takesAhead reports whether a busy worker is to be sent another timeframe. What is lent with
 // that call cannot be taken back before it begins, so memory must be plentiful.
 func (s *Scheduler) takesAhead(w *worker) bool {
-	budget, _ := s.budgets()
 	d := w.device
-	return len(w.ahead) < s.lead/leadPerCall && s.critical < budget/4 && d.Replicas == 1 && !d.Expendable && !d.Holds && d.store == nil
+	return len(w.ahead) < s.lead/leadPerCall && s.critical < s.budget()/4 && d.Replicas == 1 && !d.Expendable && !d.Holds && d.store == nil
 }
 
 // readsAhead is takesAhead for the source. One that follows its node chooses each timeframe by the room there is then.

@@ -32,11 +32,10 @@ func sampled(d *device, identity port.Identity) bool {
 
 // offer charges a value to an expendable consumer's share, or skips its task.
 func (s *Scheduler) offer(t *task, v *value) bool {
-	_, share := s.budgets()
 	switch d := t.device; {
 	case t.occasion == port.OnTimeframe && !sampled(d, t.round.verdict.Identity):
 		s.skip(t, SkipNotSampled)
-	case d.share+v.bytes > share:
+	case d.share+v.bytes > s.shareOf(d):
 		s.skip(t, SkipShareFull)
 	default:
 		d.share += v.bytes

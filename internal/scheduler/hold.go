@@ -29,8 +29,7 @@ func (s *Scheduler) Holdable(workerID int) int64 {
 			holders++
 		}
 	}
-	budget, _ := s.budgets()
-	return max(1, budget/2/holders)
+	return max(1, s.budget()/2/holders)
 }
 
 // causesAbove returns the causes given by devices that this one's inputs stem from.

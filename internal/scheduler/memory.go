@@ -11,13 +11,29 @@ import (
 // expendablePart is the part of the pool that the expendable devices share out, if there are any.
 const expendablePart = 4
 
-// budgets returns the memory of all critical rounds together, and that of each expendable device.
-func (s *Scheduler) budgets() (critical, share int64) {
+// mostForSummaries bounds the share of a device that takes only summaries, so that more is left for timeframes.
+const mostForSummaries = 256 << 20
+
+// budget returns the memory of all critical rounds together.
+func (s *Scheduler) budget() int64 {
 	if s.expendables == 0 {
-		return s.config.Memory, 0
+		return s.config.Memory
 	}
+	return s.config.Memory - s.config.Memory/expendablePart
+}
+
+// shareOf returns the memory that an expendable device may hold.
+func (s *Scheduler) shareOf(d *device) int64 {
 	shared := s.config.Memory / expendablePart
-	return s.config.Memory - shared, shared / int64(s.expendables)
+	equal := shared / int64(s.expendables)
+	if s.samplers == 0 {
+		return equal
+	}
+	forSummaries := min(equal, mostForSummaries)
+	if !d.samples {
+		return forSummaries
+	}
+	return (shared - forSummaries*int64(s.expendables-s.samplers)) / int64(s.samplers)
 }
 
 func (s *Scheduler) oldest() *round {
@@ -29,18 +45,17 @@ func (s *Scheduler) oldest() *round {
 
 // room returns how much more memory a call may take.
 func (s *Scheduler) room(c *call) int64 {
-	budget, share := s.budgets()
 	if c.device.Expendable {
-		return share - c.device.share
+		return s.shareOf(c.device) - c.device.share
 	}
 	if c.round == s.oldest() {
-		return budget - s.critical
+		return s.budget() - s.critical
 	}
 	return s.roomOfTheYounger()
 }
 
 func (s *Scheduler) roomOfTheYounger() int64 {
-	budget, _ := s.budgets()
+	budget := s.budget()
 	oldest := cmp.Or(s.oldest(), &round{})
 	reserve := s.config.Reserve
 	if reserve == 0 {
@@ -295,8 +310,7 @@ func (s *Scheduler) checkOldestFits() {
 	}
 	c := s.asking[0].call
 	need := c.round.need + s.keeping.held + s.shortfall(c)
-	budget, _ := s.budgets()
-	if c.need+s.shortfall(c) <= budget && slices.ContainsFunc(s.workers, func(w *worker) bool {
+	if c.need+s.shortfall(c) <= s.budget() && slices.ContainsFunc(s.workers, func(w *worker) bool {
 		return w.holds > 0 || !w.device.Expendable && w.call != nil && w.call.wants == nil
 	}) {
 		return

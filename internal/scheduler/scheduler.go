@@ -52,8 +52,8 @@ type Scheduler struct {
 	devices []*device
 	workers []*worker
 	pages   pages
-	// expendables counts the expendable devices.
-	expendables, criticalWorkers int
+	// expendables counts the expendable devices, and samplers those of them that take more than summaries.
+	expendables, samplers, criticalWorkers int
 	// lead grows while whole timeframes take only brief calls: see ahead.go.
 	lead int
 
@@ -105,7 +105,9 @@ type device struct {
 	// store is set if the device's outputs are kept.
 	store *store
 	// share is what an expendable device holds.
-	share               int64
+	share int64
+	// samples is false if all its inputs are summaries.
+	samples             bool
 	finishing, finished bool
 	touched             bool
 	stats               Stats
@@ -156,6 +158,7 @@ func New(plan *topology.Plan, config Config) *Scheduler {
 		for input, feeds := range d.Feeds {
 			for index, feed := range feeds {
 				producer := s.devices[feed.Device]
+				d.samples = d.samples || producer.Outputs[feed.Output].Cadence != port.Summary
 				edges := &producer.outputs[feed.Output].edges
 				*edges = append(*edges, edge{d, input, index})
 				if !slices.Contains(d.producers, producer) {
@@ -172,7 +175,9 @@ func New(plan *topology.Plan, config Config) *Scheduler {
 			d.replicas, s.workers = append(d.replicas, w), append(s.workers, w)
 		}
 		if d.Expendable {
-			s.expendables++
+			if s.expendables++; d.samples {
+				s.samplers++
+			}
 		} else {
 			s.criticalWorkers += d.Replicas
 		}

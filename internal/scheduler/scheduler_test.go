@@ -120,6 +120,22 @@ func TestAmpleMemoryKeepsAllReplicasAtWork(t *testing.T) {
 	}
 }
 
+func TestDevicesThatTakeOnlySummariesLeaveTheShareToSamplers(t *testing.T) {
+	devices := []topology.Device{{Settings: topology.Settings{Replicas: 1}}, {}, {}, {}}
+	devices[0].Outputs = []port.Output{{Schema: twoColumns}}
+	for i := 1; i < len(devices); i++ {
+		d := &devices[i]
+		d.Replicas, d.Expendable, d.Feeds = 1, true, [][]topology.Feed{{{Device: i - 1}}}
+		d.Outputs = []port.Output{{Schema: twoColumns, Cadence: port.Summary}}
+	}
+	for memory, want := range map[int64][2]int64{12 << 20: {1 << 20, 1 << 20}, 12 << 30: {2560 << 20, 256 << 20}} {
+		s := New(&topology.Plan{Devices: devices}, Config{Memory: memory})
+		if got := [2]int64{s.shareOf(s.devices[1]), s.shareOf(s.devices[3])}; got != want {
+			t.Errorf("the shares of %d are %v, not %v", memory, got, want)
+		}
+	}
+}
+
 func TestSamplingIsRepeatableAndInProportion(t *testing.T) {
 	d := &device{Device: &topology.Device{Settings: topology.Settings{Sample: 0.1, SampleSeed: 7}}}
 	other := &device{Device: &topology.Device{Settings: topology.Settings{Sample: 0.1, SampleSeed: 8}}}
