@@ -91,12 +91,13 @@ func (c *Comparison) gather(set *Set, reference *System, scale bool) (order []su
 	samples = map[subject]*sample{}
 	for _, run := range set.valid() {
 		factor, elsewhere := 1.0, reference != nil && (run.system.Name != reference.Name || run.system.Processor != reference.Processor)
-		if elsewhere && scale {
+		switch {
+		case elsewhere && scale:
 			factor = reference.Yardstick / run.system.Yardstick
 			c.remarkf("%s is from another machine (%v). Its times are scaled by %.3f, which is an estimate.", run.Where, &run.system, factor)
-		} else if elsewhere {
+		case elsewhere:
 			c.remarkf("%s is from another machine (%v).", run.Where, &run.system)
-		} else if reference != nil && math.Abs(run.system.Yardstick/reference.Yardstick-1) > steady {
+		case reference != nil && math.Abs(run.system.Yardstick/reference.Yardstick-1) > steady:
 			c.remarkf("%s is from the same machine, but its yardstick is %.1f ms, not %.1f.", run.Where, run.system.Yardstick, reference.Yardstick)
 		}
 		if run.system.Busy() {

@@ -83,9 +83,10 @@ func (s *session) timeNetwork(ctx context.Context, bulk string, count, timeframe
 		for node := range s.Nodes {
 			from := fmt.Sprintf("name: receiver, options: {channel: to%d, data: [BCH/PARTS], senders: 1, min-free: 1}", node)
 			to := fmt.Sprintf("name: sender, inputs: {data: BCH/PARTS}, options: {channel: to%d}", node+1)
-			if node == 0 {
+			switch node {
+			case 0:
 				from = sourceOf(count, timeframes, stamp)
-			} else if node == s.Nodes-1 {
+			case s.Nodes - 1:
 				to = "name: bench-relay"
 			}
 			c.nodes = append(c.nodes, []string{from, to})

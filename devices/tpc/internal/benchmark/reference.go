@@ -23,8 +23,8 @@ import (
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
-// mostRealOccupancy is a little above that of Pb-Pb. Beyond it, tracking promises no efficiency.
-const mostRealOccupancy = 0.16
+// mostOccupancy is over twice that of Pb-Pb. Beyond it, tracking promises no efficiency.
+const mostOccupancy = 0.32
 
 // A timeframe has an input, and the reference for each result that is made of it. Every timed run must give a
 // reference's bits. A reference is made when it is first needed, and is itself checked by other means: clusters
@@ -123,7 +123,7 @@ func (t *timeframe) track(ctx context.Context, clusters *tpcdata.Clusters, what 
 	all := score.All()
 	remark := fmt.Sprintf("%s finds %.1f %% of %s findable particles", what, 100*all.Share(), humanize.Comma(int64(all.Findable)))
 	// With few particles, one that is missed by chance would be below the floor.
-	if t.occupancy > mostRealOccupancy || float64(all.Findable)*(1-mllog.LeastEfficiency) < 3 {
+	if t.occupancy > mostOccupancy || float64(all.Findable)*(1-mllog.LeastEfficiency) < 3 {
 		t.log.Note(t.name, remark)
 		t.remarks = append(t.remarks, remark+", which is not judged for this input.")
 		return result, nil

@@ -121,7 +121,7 @@ func (s *session) timeWorkflow(ctx context.Context, t *timeframe, w workflow) {
 
 func (s *session) timeCommand(ctx context.Context, row bench.Row, command invocation, timeframes int) bench.Row {
 	dir, report := filepath.Join(s.dir, "output"), filepath.Join(s.dir, "report.json")
-	args, reports := append(command.args, "--output="+dir), command.args[0] == "run"
+	args, reports := slices.Concat(command.args, []string{"--output=" + dir}), command.args[0] == "run"
 	if reports {
 		args = append(args, "--report="+report)
 	}
