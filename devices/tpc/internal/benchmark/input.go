@@ -111,6 +111,7 @@ func (s *session) timeTPC(ctx context.Context, input collisions) (err error) {
 			s.timeStage(ctx, t, stage)
 		}
 	}
+	t.payloads = nil // the commands read the file, and need the memory
 	for _, workflow := range workflows {
 		if s.wants(workflow.name) && ctx.Err() == nil {
 			s.timeWorkflow(ctx, t, workflow)

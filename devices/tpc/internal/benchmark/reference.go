@@ -105,7 +105,10 @@ func (t *timeframe) tracks(ctx context.Context) (tracks, error) {
 
 // asyncTracks are those of the decoded clusters, which have another order.
 func (t *timeframe) asyncTracks(ctx context.Context, decoded *tpcdata.Clusters) (tracks, error) {
-	return t.retracked.get(func() (tracks, error) { return t.track(ctx, decoded, "Tracking after decoding") })
+	return t.retracked.get(func() (tracks, error) {
+		result, err := t.track(ctx, decoded, "Tracking after decoding")
+		return tracks{Fitted: result.Fitted}, err
+	})
 }
 
 func (t *timeframe) track(ctx context.Context, clusters *tpcdata.Clusters, what string) (tracks, error) {
