@@ -3,6 +3,7 @@ package fst
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/driftline-dpl/driftline/internal/farm"
 	"github.com/driftline-dpl/driftline/internal/mllog"
@@ -31,6 +32,8 @@ type test struct {
 }
 
 func (t *test) perform(ctx context.Context) error {
+	// The heap is large and has hardly any pointers, so collecting it often costs little.
+	debug.SetGCPercent(20)
 	t.checks.Faults = map[string]int{}
 	fmt.Printf("1/3 Simulating %s collisions\n", presets[t.Preset].title)
 	if err := t.simulate(ctx); err != nil {
