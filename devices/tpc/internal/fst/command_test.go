@@ -13,8 +13,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/driftline-dpl/driftline/gpu/gputest"
+	"github.com/driftline-dpl/driftline/internal/child"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/refdata"
@@ -23,6 +25,7 @@ import (
 // started is a use of the command, with a working folder and a temporary one of its own.
 type started struct {
 	*exec.Cmd
+	process *child.Process
 	scratch string
 	output  bytes.Buffer
 }
@@ -30,10 +33,14 @@ type started struct {
 func start(t *testing.T, args ...string) *started {
 	s := &started{Cmd: exec.Command(clitest.Driftline(t), append([]string{"fst", "--report=report.json"}, args...)...), scratch: t.TempDir()}
 	s.Dir, s.Env, s.Stdout, s.Stderr = t.TempDir(), append(os.Environ(), "TMPDIR="+s.scratch), &s.output, &s.output
-	if err := s.Start(); err != nil {
+	var err error
+	if s.process, err = child.StartProcess(s.Cmd); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = s.Process.Kill() })
+	t.Cleanup(func() {
+		s.process.Signal(os.Kill)
+		s.process.Exit()
+	})
 	return s
 }
 
@@ -44,7 +51,7 @@ func startSmall(t *testing.T, args ...string) *started {
 // wait requires the exit status and the texts, and that temporary files are kept only after a failure.
 func (s *started) wait(t *testing.T, status int, texts ...string) (r report) {
 	t.Helper()
-	if _ = s.Wait(); s.ProcessState.ExitCode() != status {
+	if s.process.Exit().ExitCode() != status {
 		t.Fatalf("%v ended with %v:\n%s", s.Args, s.ProcessState, &s.output)
 	}
 	clitest.Contains(t, s.output.String(), texts...)
@@ -67,10 +74,13 @@ func (s *started) check(t *testing.T, valid bool) {
 
 // tracker waits for that device of the online chain.
 func (s *started) tracker(t *testing.T) (tracker proc.Info) {
-	clitest.Until(t, "the second run", func() bool {
-		runs, _ := filepath.Glob(filepath.Join(s.scratch, "*", runsDir, "2"))
-		return len(runs) > 0
-	})
+	for runs := []string(nil); len(runs) == 0; runs, _ = fs.Glob(os.DirFS(s.scratch), "*/runs/2") {
+		select {
+		case <-s.process.Done():
+			t.Fatalf("it ended before its second run:\n%s", &s.output)
+		case <-time.After(pollPeriod):
+		}
+	}
 	processes := proc.Descendants(s.Process.Pid)
 	return processes[slices.IndexFunc(processes, func(p proc.Info) bool {
 		args, _ := os.ReadFile(filepath.Join("/proc", strconv.Itoa(p.PID), "cmdline"))
@@ -79,7 +89,7 @@ func (s *started) tracker(t *testing.T) (tracker proc.Info) {
 }
 
 func TestEightAtOnce(t *testing.T) {
-	kept, plain := startSmall(t, "--output=a {node}", "--mllog=log"), startSmall(t)
+	kept, plain := startSmall(t, "--output=a {node}", "--mllog=log"), startSmall(t, "--memory=40MiB")
 	faulty, farm := startSmall(t, "--faults=all", "--seed=2"), startSmall(t, "--nodes=2", "--faults=node,damage")
 	paced, rushed := startSmall(t, "--nodes=1", "--rate=0.2"), startSmall(t, "--rate=1e6", "--mllog=log")
 	crashed, interrupted := startSmall(t, "--duration=1h", "--rate=1"), startSmall(t, "--duration=1h", "--rate=1")

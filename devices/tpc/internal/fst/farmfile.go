@@ -34,7 +34,7 @@ var farmWorkflows = map[string]string{
 `,
 	"sum.yaml": `devices:
   - {name: receiver, options: {data: TPC/QCPART, senders: 0, min-free: 1MiB}}
-  - {name: tpc-qc-merger}
+  - {name: tpc-qc-merger, options: {period: 0s}}
   - {name: arrow-writer, inputs: {data: TPC/QC}}
 `,
 }

@@ -22,7 +22,7 @@ type oneNode struct {
 
 func (t *test) newNode() (*oneNode, error) {
 	log, err := t.folder.openLog("online")
-	flags := t.addInput(t.onlineFlags("online")).add("memory", int64(t.Memory)).add("stop-timeout", patience)
+	flags := t.addInput(t.onlineFlags("online")).add("memory", int64(t.Memory)).add("stop-timeout", patience).add("set", "tpc-qc-merger.period=0s")
 	args := append([]string{"tpc-sync", "tpc-gain-calib", "tpc-qc"}, flags.args()...)
 	return &oneNode{config: child.Config{Args: args, Dir: t.folder.dir, Env: t.folder.env(), Output: log}, log: log}, err
 }

@@ -11,22 +11,19 @@ import (
 	"github.com/driftline-dpl/driftline/outfile"
 )
 
-// checkQC compares the run's last histograms with its stored timeframes, and returns how many were sampled.
+// checkQC compares the run's one publication with its stored timeframes, and returns how many were sampled.
 // Expendable devices may skip any, and may leave no file at all.
 func checkQC(dir string, entries []storedTimeframe) (sampled int, err error) {
-	// Of the publications, by number, the first column has the timeframes and the second the clusters.
-	var sums [2]map[uint32]int
-	var last uint32
-	for i, table := range []struct{ files, column string }{{"qc.tables/scalars*.arrow", "timeframes"}, {"qc*.arrow", "clusters"}} {
-		sums[i] = map[uint32]int{}
-		paths, globErr := outfile.Folder{Dir: dir}.Glob(table.files)
+	sum := func(files, name string) (total int) {
+		paths, globErr := outfile.Folder{Dir: dir}.Glob(files)
 		err = errors.Join(err, globErr, batches.Each(paths, func(column batches.Columns) {
-			for row, count := range column(table.column).(*array.Uint64).Values() {
-				publication := column("summary").(*array.Uint32).Value(row)
-				sums[i][publication], last = sums[i][publication]+int(count), max(last, publication)
+			for _, count := range column(name).(*array.Uint64).Values() {
+				total += int(count)
 			}
 		}))
+		return total
 	}
+	sampled, clusters := sum("qc.tables/scalars*.arrow", "timeframes"), sum("qc*.arrow", "clusters")
 	if err != nil {
 		return 0, err
 	}
@@ -34,7 +31,7 @@ func checkQC(dir string, entries []storedTimeframe) (sampled int, err error) {
 	for _, entry := range entries {
 		sizes = append(sizes, entry.digest.Clusters)
 	}
-	return sums[0][last], judgeQC(sums[0][last], sums[1][last], sizes)
+	return sampled, judgeQC(sampled, clusters, sizes)
 }
 
 // judgeQC requires as many clusters as that many of the timeframes can have: exactly all, if none was skipped.

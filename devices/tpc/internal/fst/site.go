@@ -117,7 +117,7 @@ func (t *test) onlineFlags(node string) runFlags {
 		add("pad-map", filepath.Join(rawDir, sim.PadMapDir)).add("orbits", *t.Orbits).add("bz", t.simulation().Bz).
 		add("ccdb", t.conditions.client).add("ccdb-upload", t.conditions.client).add("ccdb-token-file", tokenFile).
 		add("ccdb-spool", filepath.Join(ccdbDir, spoolDir, node)).add("set", fmt.Sprint("ccdb-populator.patience=", patience/2)).
-		add("set", "tpc-gain-calib.min-clusters=50")
+		add("set", "tpc-gain-calib.min-clusters=50").add("set", "tpc-qc.period=0s").add("set", fmt.Sprint("tpc-qc.expendable=", t.qcFitsItsShare()))
 }
 
 // addInput adds the flags of a node that reads the raw data.

@@ -66,6 +66,10 @@ func (s *settings) mostInRun() int {
 // readoutMemory lets a readout node hold its half of a timeframe for each that is in flight, and of two more.
 func (s *settings) readoutMemory() int64 { return int64(s.allInFlight()+2) * s.rawBytes() }
 
+// qcFitsItsShare reports whether tpc-qc would get any timeframe as one of three expendable devices, which
+// share a quarter of the pool. The clusters take under two thirds of the raw data's size.
+func (s *settings) qcFitsItsShare() bool { return int64(s.Memory)/4/3 > s.rawBytes()*2/3 }
+
 func (s *settings) diskBytes() int64 {
 	const simulatedAndDecoded, ctfShare = 5, 4
 	return s.rawBytes() * int64(simulatedAndDecoded*s.timeframes()+2*s.mostInRun()/ctfShare)
