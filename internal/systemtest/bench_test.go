@@ -1,7 +1,6 @@
 package systemtest
 
 import (
-	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -12,93 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/driftline-dpl/driftline/dpl"
 	"github.com/driftline-dpl/driftline/internal/clitest"
 	"github.com/driftline-dpl/driftline/internal/proc"
 	"github.com/driftline-dpl/driftline/internal/supervisor"
 )
-
-// parts is a timeframe of many parts with their headers, whose contents nobody touches.
-type parts struct {
-	Link, Orbit []uint32
-	Body        dpl.List[uint8] `arrow:"body,list"`
-	// MadeNs is when the source sent it, by the monotonic clock.
-	MadeNs int64
-}
-
-const partCount, partBytes = 360, 64 << 10
-
-func monotonicNs() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-	return now.Nano()
-}
-
-func makeParts(ctx context.Context, tf *dpl.Timeframe, out *dpl.Output[parts]) (*parts, error) {
-	made, err := out.MakeUnzeroed(ctx, tf, partCount, partCount*partBytes)
-	for i := 0; err == nil && i < partCount; i++ {
-		made.Link[i], made.Orbit[i], made.Body.Offsets[i+1] = uint32(i), tf.Counter, int64(i+1)*partBytes
-	}
-	return made, err
-}
-
-type partsSource struct {
-	Out   dpl.Output[parts] `data:"TST/P0"`
-	Count uint32            `option:"count" help:"Timeframes in a run."`
-}
-
-func (s *partsSource) Process(ctx context.Context, tf *dpl.Timeframe) error {
-	if tf.Counter = tf.Number; tf.Number > s.Count {
-		return dpl.ErrEndOfStream
-	}
-	made, err := makeParts(ctx, tf, &s.Out)
-	if err == nil {
-		made.MadeNs = monotonicNs()
-	}
-	return err
-}
-
-type partsStage struct {
-	In        dpl.Input[parts]
-	Out       dpl.Output[parts]
-	latencies []int64
-}
-
-func (s *partsStage) Process(ctx context.Context, tf *dpl.Timeframe) error {
-	in := s.In.Get(tf)
-	for i, link := range in.Link {
-		if link != uint32(i) || in.Orbit[i] != tf.Counter {
-			return fmt.Errorf("part %d is not sound", i)
-		}
-	}
-	if !s.Out.Wanted() {
-		s.latencies = append(s.latencies, monotonicNs()-in.MadeNs)
-		return nil
-	}
-	made, err := makeParts(ctx, tf, &s.Out)
-	if err == nil {
-		made.MadeNs = in.MadeNs
-	}
-	return err
-}
-
-func (s *partsStage) Finish(_ context.Context, tf *dpl.Timeframe) error {
-	if slices.Sort(s.latencies); s.latencies != nil {
-		tf.Count("median latency", s.latencies[len(s.latencies)/2])
-	}
-	return nil
-}
-
-const hops = 3
-
-// partsChain has four processes, and so three hops.
-func partsChain(b *testing.B, more ...string) string {
-	devices := []string{"name: source, type: parts-source"}
-	for i := range hops {
-		devices = append(devices, fmt.Sprintf("name: hop%d, type: parts-stage, inputs: {in: TST/P%d}, outputs: {out: TST/P%d}", i, i, i+1))
-	}
-	return workflow(b, append(devices, more...)...)
-}
 
 // cpuOf is the processor time that the processes have used.
 func cpuOf(pids []int) (total time.Duration) {
@@ -109,44 +25,15 @@ func cpuOf(pids []int) (total time.Duration) {
 }
 
 // timeRun makes one run of a controlled job, and returns the processor time that it took.
-func timeRun(job *clitest.Job) (cpu time.Duration, status *supervisor.Status) {
+func timeRun(job *clitest.Job) time.Duration {
 	pids := pidsOf(job.Ctl(verb("status")))
 	before := cpuOf(pids)
 	job.Ctl(verb("start"))
 	for !job.Ctl(verb("status")).Drained {
 		time.Sleep(200 * time.Millisecond) // each look costs a little
 	}
-	return cpuOf(pids) - before, job.Ctl(verb("stop"))
-}
-
-func microseconds(d time.Duration) float64 { return d.Seconds() * 1e6 }
-
-func BenchmarkHop(b *testing.B) {
-	const timeframes = 10000
-	for _, name := range []string{"saturated", "one-in-flight", "observed"} {
-		b.Run(name, func(b *testing.B) {
-			args := []string{partsChain(b), "--controlled", fmt.Sprint("--set=source.count=", timeframes)}
-			var job *clitest.Job
-			switch name {
-			case "saturated":
-				job = start(b, args...)
-			case "one-in-flight":
-				job = start(b, append(args, "--max-in-flight=1")...)
-			case "observed":
-				job = startObserved(b, program, args...)
-			}
-			job.AwaitState(supervisor.Ready)
-			_, status := timeRun(job) // gets the pool its pages
-			var cpu time.Duration
-			latency := -status.Totals["median latency"]
-			for b.Loop() {
-				used, last := timeRun(job)
-				cpu, status = cpu+used, last
-			}
-			b.ReportMetric(microseconds(cpu)/float64(b.N*timeframes*hops), "cpu-us/hop")
-			b.ReportMetric(microseconds(time.Duration(latency+status.Totals["median latency"]))/float64(b.N*hops), "latency-us/hop")
-		})
-	}
+	defer job.Ctl(verb("stop"))
+	return cpuOf(pids) - before
 }
 
 // startObserved starts a job that exports metrics each second, traces 1 %, and is asked what an open console asks.
@@ -169,26 +56,37 @@ func startObserved(b *testing.B, program string, args ...string) *clitest.Job {
 	return job
 }
 
-// BenchmarkObservedClusters compares the processor time of tpc-clusters with and without all telemetry, in turns.
-func BenchmarkObservedClusters(b *testing.B) {
-	driftline, dir := clitest.Driftline(b), b.TempDir()
-	must(exec.Command(driftline, "simulate", "--preset=pbpb", "--no-truth", "--output", dir).Output())
-	words := func() []string {
-		return []string{"tpc-clusters", "--controlled", "--input", dir, "--pad-map", filepath.Join(dir, "pad-map"), "--loop=8", "--output", b.TempDir()}
-	}
+// compareObserved compares the processor time of a workflow with and without all telemetry, in turns.
+func compareObserved(b *testing.B, words func() []string) {
+	driftline := clitest.Driftline(b)
 	plain, observed := clitest.Start(b, driftline, words()...), startObserved(b, driftline, words()...)
 	for _, job := range []*clitest.Job{plain, observed} {
 		job.AwaitState(supervisor.Ready)
-		timeRun(job)
+		timeRun(job) // gets the pool its pages
 	}
 	var ratios []float64
 	for b.Loop() {
-		less, _ := timeRun(plain)
-		more, _ := timeRun(observed)
-		ratios = append(ratios, more.Seconds()/less.Seconds())
+		less := timeRun(plain)
+		ratios = append(ratios, timeRun(observed).Seconds()/less.Seconds())
 	}
 	slices.Sort(ratios)
 	b.ReportMetric(100*(ratios[len(ratios)/2]-1), "%-more-cpu")
+}
+
+func BenchmarkObservedHop(b *testing.B) {
+	devices := []string{"name: bench-source, outputs: {out: BCH/P0}, options: {timeframes: 20000, stamp: 0}"}
+	for i := range 3 {
+		devices = append(devices, fmt.Sprintf("name: hop%d, type: bench-relay, inputs: {in: BCH/P%d}, outputs: {out: BCH/P%d}", i, i, i+1))
+	}
+	compareObserved(b, func() []string { return []string{workflow(b, devices...), "--controlled"} })
+}
+
+func BenchmarkObservedClusters(b *testing.B) {
+	dir := b.TempDir()
+	must(exec.Command(clitest.Driftline(b), "simulate", "--preset=pbpb", "--no-truth", "--output", dir).Output())
+	compareObserved(b, func() []string {
+		return []string{"tpc-clusters", "--controlled", "--input", dir, "--pad-map", filepath.Join(dir, "pad-map"), "--loop=8", "--output", b.TempDir()}
+	})
 }
 
 // BenchmarkHungMonitor compares the rates of two chains, of which one has a hung monitor.

@@ -321,12 +321,12 @@ func BenchmarkUnchangedConditions(b *testing.B) {
 	with, without := startControlled(b, path, "--ccdb", server.URL, "--ccdb-recheck=1000h"), startControlled(b, path)
 	var extra []time.Duration
 	for b.Loop() {
-		more, _ := timeRun(with)
-		less, _ := timeRun(without)
+		more := timeRun(with)
+		less := timeRun(without)
 		extra = append(extra, more-less)
 	}
 	slices.Sort(extra)
-	b.ReportMetric(microseconds(extra[len(extra)/2])/(timeframes*users*conditions), "us/condition/device")
+	b.ReportMetric(extra[len(extra)/2].Seconds()*1e6/(timeframes*users*conditions), "us/condition/device")
 }
 
 func TestTheConsoleShowsTheObjectThatWasUsedLast(t *testing.T) {

@@ -27,8 +27,6 @@ var testModule = app.Module{Devices: []dpl.Definition{
 	dpl.Define[user]("user", "Uses conditions."),
 	dpl.Define[doubler]("doubler", "Derives a table from one."),
 	dpl.Define[seeker]("seeker", "Looks one up itself."),
-	dpl.Define[partsSource]("parts-source", "Makes timeframes of many parts."),
-	dpl.Define[partsStage]("parts-stage", "Makes new parts for old."),
 }, Views: []app.View{app.NewView("Words", "TST/B", func(p *payload) []app.Plot {
 	return []app.Plot{{Title: "the first words", Marks: "bars", X: []float32{0, 1}, Y: []float32{float32(p.Words[0]), float32(math.NaN())}}}
 })}}
