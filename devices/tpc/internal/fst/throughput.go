@@ -116,12 +116,12 @@ func (t *test) printVerdict() {
 	}
 	fmt.Printf("\nIn the steady state, the online chain took %.3g timeframes and %.3g million clusters a second, for %.0f ns of CPU per cluster (%d timeframes in %.1f s).\n",
 		steady.rate(), steady.Clusters/steady.Seconds/1e6, 1e9*steady.CPUSeconds/steady.Clusters, steady.Timeframes, steady.Seconds)
-	var caveats string
+	verdict := fmt.Sprintf("%s nodes like this one (%s) would keep up with Pb-Pb at 50 kHz", humanize.Comma(int64(steady.Nodes)), t.hardware())
 	if t.Rate > 0 {
-		caveats += ", if each took no more than this --rate"
+		verdict += ", at no more than this --rate each"
 	}
 	if t.Preset != "pbpb" {
-		caveats += ", if its clusters cost what those of " + presets[t.Preset].title + " do"
+		verdict += ", if its clusters cost what those of " + presets[t.Preset].title + " do"
 	}
-	fmt.Printf("%s nodes like this one (%s) would keep up with Pb-Pb at 50 kHz%s.\n", humanize.Comma(int64(steady.Nodes)), t.hardware(), caveats)
+	fmt.Println(verdict + ".")
 }
