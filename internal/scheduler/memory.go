@@ -22,18 +22,22 @@ func (s *Scheduler) budget() int64 {
 	return s.config.Memory - s.config.Memory/expendablePart
 }
 
-// shareOf returns the memory that an expendable device may hold.
+// Shares returns what an expendable device may hold of a pool if it samples timeframes, and if it takes only summaries.
+func Shares(memory int64, samplers, others int) (sampler, other int64) {
+	shared := memory / expendablePart
+	if other = shared / int64(samplers+others); samplers == 0 {
+		return 0, other
+	}
+	other = min(other, mostForSummaries)
+	return (shared - other*int64(others)) / int64(samplers), other
+}
+
 func (s *Scheduler) shareOf(d *device) int64 {
-	shared := s.config.Memory / expendablePart
-	equal := shared / int64(s.expendables)
-	if s.samplers == 0 {
-		return equal
+	sampler, other := Shares(s.config.Memory, s.samplers, s.expendables-s.samplers)
+	if d.samples {
+		return sampler
 	}
-	forSummaries := min(equal, mostForSummaries)
-	if !d.samples {
-		return forSummaries
-	}
-	return (shared - forSummaries*int64(s.expendables-s.samplers)) / int64(s.samplers)
+	return other
 }
 
 func (s *Scheduler) oldest() *round {

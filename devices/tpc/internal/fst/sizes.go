@@ -6,6 +6,7 @@ import (
 	"github.com/driftline-dpl/driftline/devices/tpc/internal/sim"
 	"github.com/driftline-dpl/driftline/internal/bytesize"
 	"github.com/driftline-dpl/driftline/internal/pool"
+	"github.com/driftline-dpl/driftline/internal/scheduler"
 )
 
 // preset is a kind of collisions.
@@ -66,9 +67,12 @@ func (s *settings) mostInRun() int {
 // readoutMemory lets a readout node hold its half of a timeframe for each that is in flight, and of two more.
 func (s *settings) readoutMemory() int64 { return int64(s.allInFlight()+2) * s.rawBytes() }
 
-// qcFitsItsShare reports whether tpc-qc would get any timeframe as one of three expendable devices, which
-// share a quarter of the pool. The clusters take under two thirds of the raw data's size.
-func (s *settings) qcFitsItsShare() bool { return int64(s.Memory)/4/3 > s.rawBytes()*2/3 }
+// qcFitsItsShare reports whether tpc-qc would get any timeframe as an expendable device, beside its merger
+// and writer. The clusters take under two thirds of the raw data's size.
+func (s *settings) qcFitsItsShare() bool {
+	sampler, _ := scheduler.Shares(int64(s.Memory), 1, 2)
+	return sampler > s.rawBytes()*2/3
+}
 
 func (s *settings) diskBytes() int64 {
 	const simulatedAndDecoded, ctfShare = 5, 4
