@@ -1,6 +1,7 @@
 package doctest
 
 import (
+	"io/fs"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -22,6 +23,16 @@ type goPackage struct {
 // packages returns those of this module, with their imports from it.
 func packages(t *testing.T) (all []goPackage) {
 	t.Helper()
+	// The test cache knows only what this process has read, and would keep a result after the code has changed.
+	err := filepath.WalkDir(refdata.Checkout(), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() == ".git" {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	command := exec.Command("go", "list", "-f", `{{.ImportPath}} {{.Name}} {{join .Imports " "}}`, "./...")
 	command.Dir = refdata.Checkout()
 	listed, err := command.Output()
