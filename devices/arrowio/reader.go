@@ -34,9 +34,12 @@ func (r *reader) Declare() (err error) {
 	if r.survey, err = surveyInputs(r.Input); err != nil {
 		return &port.OptionError{Option: "input", Reason: err.Error()}
 	}
-	descriptors, err := r.choose()
-	if err != nil {
-		return errors.Join(append([]error{err}, r.survey.problems...)...)
+	descriptors, wrong := r.choose()
+	if wrong != nil {
+		for _, problem := range r.survey.problems { // within the reason, which is all that the user is shown
+			wrong.Reason += "; " + problem.Error()
+		}
+		return wrong
 	}
 	for _, descriptor := range descriptors {
 		output, err := r.survey.describe(descriptor)
@@ -50,7 +53,7 @@ func (r *reader) Declare() (err error) {
 }
 
 // choose returns the descriptors to replay, in order.
-func (r *reader) choose() ([]dpl.Descriptor, error) {
+func (r *reader) choose() ([]dpl.Descriptor, *port.OptionError) {
 	available := map[dpl.Descriptor]bool{}
 	var names []string
 	for _, recording := range r.survey.recordings {

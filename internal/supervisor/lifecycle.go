@@ -127,6 +127,9 @@ func (s *supervisor) start(number uint32, properties map[string]string) error {
 }
 
 func (s *supervisor) begin(begun port.Run) (err error) {
+	if err := s.Plan.CheckOutput(begun.Output.Dir); err != nil {
+		return err
+	}
 	begun.Memory, begun.Provenance = s.size.Memory, s.Provenance
 	r := &run{Run: begun, traces: map[uint32]trace.Span{}}
 	if r.book, err = openBook(&r.Run); err != nil {
