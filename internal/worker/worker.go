@@ -41,6 +41,8 @@ type worker struct {
 	orders chan *wire.Down
 	grants chan *wire.Grant
 	noted  chan struct{}
+	// syncAsked has the request for a sync that is yet to be met, which goes before the waiting orders.
+	syncAsked chan struct{}
 	// epoch is that of the run last started.
 	epoch    atomic.Uint32
 	severity slog.LevelVar
@@ -81,7 +83,7 @@ func Run(link int, definitions []port.Definition) error {
 	w := &worker{definitions: definitions, orders: make(chan *wire.Down, 8+wire.MostAhead), grants: make(chan *wire.Grant, 8), syncDue: time.NewTimer(0)}
 	w.syncDue.Stop()
 	slog.SetDefault(w.origin.Logger(os.Stderr, &w.severity))
-	w.noted = make(chan struct{})
+	w.noted, w.syncAsked = make(chan struct{}), make(chan struct{}, 1)
 	unix.CloseOnExec(poolFD)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
@@ -137,6 +139,11 @@ func (w *worker) receive(message *wire.Down) {
 		w.hear(*message.News)
 	case message.Noted:
 		w.noted <- struct{}{}
+	case message.Sync:
+		select {
+		case w.syncAsked <- struct{}{}:
+		default:
+		}
 	case message.Stop != nil:
 		w.stopTimeout.Store(int64(*message.Stop))
 		w.stop()
@@ -156,8 +163,15 @@ func (w *worker) serve(ctx context.Context) (err error) {
 		select {
 		case <-w.syncDue.C:
 			err = w.sync(ctx)
+		case <-w.syncAsked:
+			err = w.sync(ctx)
 		case order := <-w.orders:
+			if len(w.syncAsked) > 0 {
+				<-w.syncAsked
+				err = w.sync(ctx)
+			}
 			switch {
+			case err != nil:
 			case order.Call != nil:
 				err = w.call(ctx, order.Call)
 			case order.Configure != nil:
@@ -169,8 +183,6 @@ func (w *worker) serve(ctx context.Context) (err error) {
 				order.Start.StopTimeout = func() time.Duration { return time.Duration(w.stopTimeout.Load()) }
 				w.conditions.Forget()
 				err = w.acknowledge(w.device.Start(ctx, order.Start))
-			case order.Sync:
-				err = w.sync(ctx)
 			case order.Exit:
 				return w.device.Close()
 			}
