@@ -37,6 +37,8 @@ type Score struct {
 	Pulls [5]Residuals
 	// TimeError is that of the collision, in time bins.
 	TimeError Residuals
+	// Senseless counts those left out of these, because a parameter is not a number or a variance is not positive.
+	Senseless int
 }
 
 // Efficiency counts findable particles.
@@ -107,8 +109,6 @@ func (s *Score) Add(truth *Truth, clusters *tpcdata.Clusters, tracks *tpcdata.Fi
 
 func (s *Score) addErrors(tracks *tpcdata.FittedTracks, i int, states *States, state int, time float32) {
 	late := tracks.Time[i] - time
-	s.TimeError.add(late)
-	s.PtError.add(min(abs(states.QPt[state]/tracks.QPt[i])-1, widestError))
 	// Distortions move the first cluster off its row.
 	sin := tracks.SinPhi[i]
 	back := geometry.X(0) - tracks.X[i]
@@ -119,8 +119,17 @@ func (s *Score) addErrors(tracks *tpcdata.FittedTracks, i int, states *States, s
 		tracks.Z[i] + path*tracks.Tgl[i] - geometry.Side(int(tracks.Sector[i]))*late*tracks.DriftVelocity - states.Z[state],
 		sinBack - states.SinPhi[state], tracks.Tgl[i] - states.Tgl[state], tracks.QPt[i] - states.QPt[state],
 	}
+	var pulls [5]float32
 	for k, diagonal := range [5]int{0, 2, 5, 9, 14} {
-		s.Pulls[k].add(min(max(errors[k]/sqrt(tracks.Covariance[i][diagonal]), -widestPull), widestPull))
+		if pulls[k] = errors[k] / sqrt(tracks.Covariance[i][diagonal]); !(abs(pulls[k]) <= math.MaxFloat32) {
+			s.Senseless++
+			return
+		}
+	}
+	s.TimeError.add(late)
+	s.PtError.add(min(abs(states.QPt[state]/tracks.QPt[i])-1, widestError))
+	for k, pull := range pulls {
+		s.Pulls[k].add(min(max(pull, -widestPull), widestPull))
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 	mostFakes           = 0.03
 	mostClones          = 0.005
 	leastPull, mostPull = 0.8, 1.3
+	// leastWithPulls is the share of the found particles that the widths must rest on.
+	leastWithPulls = 0.1
 	// chance is how many standard deviations a rate or a width may stray beyond its limit, so that small samples can be judged.
 	chance = 3
 )
@@ -99,6 +101,10 @@ func (c *Comparison) Judge() error {
 		return fmt.Errorf("the tracks miss the truth: they need an efficiency of %g %%", 100*mllog.LeastEfficiency)
 	case exceeds(c.tracks.Fakes, c.tracks.Tracks, mostFakes) || exceeds(c.tracks.Clones, c.tracks.All().Found, mostClones):
 		return fmt.Errorf("the tracks miss the truth: at most %g %% may be fakes, and %g %% clones", 100*mostFakes, 100*mostClones)
+	case c.tracks.Senseless > 0:
+		return fmt.Errorf("the tracks miss the truth: %d have a parameter that is not a number, or a variance that is not positive", c.tracks.Senseless)
+	case float64(c.tracks.Pulls[0].Count()) < leastWithPulls*float64(c.tracks.All().Found):
+		return fmt.Errorf("the tracks miss the truth: only %d of %d start where their particle does", c.tracks.Pulls[0].Count(), c.tracks.All().Found)
 	}
 	for i, width := range sum.Pulls {
 		if stray := chance / math.Sqrt(2*float64(max(c.tracks.Pulls[i].Count(), 1))); width < leastPull-stray || width > mostPull+stray {
