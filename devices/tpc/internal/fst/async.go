@@ -32,10 +32,12 @@ func (t *test) async(ctx context.Context) error {
 	var comparison stored.Comparison
 	compared := map[uint32]bool{}
 	for _, row := range rows {
-		if !compared[row.Counter] { // a farm's files need not begin with different timeframes
-			if err := t.compare(ctx, &comparison, dir, row); err != nil {
-				return err
-			}
+		to := &comparison
+		if compared[row.Counter] { // a farm's files may begin with a repeat, which is no further sample
+			to = new(stored.Comparison)
+		}
+		if err := t.compare(ctx, to, dir, row); err != nil {
+			return err
 		}
 		compared[row.Counter] = true
 	}

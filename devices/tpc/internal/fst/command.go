@@ -80,7 +80,7 @@ func (s *settings) settle() (err error) {
 
 // Run performs the test.
 func (f *Flags) Run() error {
-	if err := cli.CheckReportPath("--report", f.Report); err != nil {
+	if err := cmp.Or(checkOutside(f.Output, "--report", f.Report), cli.CheckReportPath("--report", f.Report)); err != nil {
 		return cli.WithStatus(cli.StatusUsage, err)
 	}
 	t, ctx := &test{Flags: f, settings: &f.Settings}, cli.UntilSignal()
@@ -98,7 +98,7 @@ func (f *Flags) Run() error {
 
 // prepare does all that can refuse the test, and starts nothing.
 func (t *test) prepare() (err error) {
-	if err := t.settle(); err != nil {
+	if err := cmp.Or(t.settle(), checkOutside(t.Output, "--mllog", t.MLLog)); err != nil {
 		return err
 	}
 	cards := accel.Bench{Options: t.GPU}

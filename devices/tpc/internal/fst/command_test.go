@@ -154,6 +154,7 @@ func TestRefusals(t *testing.T) {
 		"--orbits=0":                    "1 to 256 orbits",
 		"--orbits=256 --nodes=64":       "of memory",
 		"--gpu=hip --gpu-library=/none": "/none",
+		"--output=. --mllog=logs/1.log": "a test replaces whole",
 	} {
 		start(t, strings.Fields(args)...).wait(t, 2, want)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
@@ -83,9 +84,23 @@ func (f *folder) clear(overwrite bool, bytes int64) error {
 		return err
 	}
 	if free := disk.Bavail * uint64(disk.Bsize); free < uint64(bytes) {
+		_ = os.Remove(f.path(lockFile)) // or whatever the user puts here later would pass for a test's
 		return fmt.Errorf("this test needs up to %s of disk, and %s has %s: choose another --output", humanize.Bytes(uint64(bytes)), f.dir, humanize.Bytes(free))
 	}
 	return errors.Join(os.Mkdir(f.path(logsDir), 0o777), os.Mkdir(f.path(scratchDir), 0o777))
+}
+
+// checkOutside refuses a file of the user's that would lie among a test's own, and be deleted with them.
+func checkOutside(dir, flag, path string) error {
+	if dir == "" || path == "" {
+		return nil
+	}
+	for _, part := range parts {
+		if within, err := filepath.Rel(kong.ExpandPath(filepath.Join(dir, part)), kong.ExpandPath(path)); err == nil && filepath.IsLocal(within) {
+			return fmt.Errorf("%s lies in %s, which a test replaces whole: choose another %[1]s or --output", flag, filepath.Join(dir, part))
+		}
+	}
+	return nil
 }
 
 func (f *folder) path(names ...string) string {

@@ -94,6 +94,9 @@ func (t *test) hardware() string {
 	if t.gpus != nil {
 		name += " and a GPU"
 	}
+	if t.Threads > 0 {
+		name += fmt.Sprint(", with --threads ", t.Threads)
+	}
 	return name
 }
 
