@@ -67,9 +67,11 @@ type checker struct {
 	counts map[string]int
 	// reached is the latest event of the frame so far.
 	reached int
-	// blocks counts the open ones, and exact has the names of results that were right.
-	blocks  map[string]int
-	exact   map[string]bool
+	// blocks counts the open ones.
+	blocks map[string]int
+	// checked names the latest result if it was right, and timed has the kinds of time that it has vouched for.
+	checked string
+	timed   []string
 	stop    metadata
 	omitted int
 }
@@ -77,7 +79,7 @@ type checker struct {
 func newChecker(path string, line int) *checker {
 	return &checker{
 		Run:    &Run{Where: path, firstLine: line, checksums: map[string]string{}},
-		counts: map[string]int{}, blocks: map[string]int{}, exact: map[string]bool{},
+		counts: map[string]int{}, blocks: map[string]int{},
 	}
 }
 
@@ -220,10 +222,10 @@ func (c *checker) addMeasurement(m Measurement) {
 		c.faultf("the measurement %q needs positive times", m.Name)
 	case c.checksums[m.Input] == "":
 		c.faultf("the input %q of %s has no checksum", m.Input, m.Name)
-	case c.benchmark == "bench" && !c.exact[m.Name]:
+	case c.benchmark == "bench" && (m.Name != c.checked || slices.Contains(c.timed, m.Timed)):
 		c.faultf("%s is timed without a check of its result", m.Name)
 	default:
-		c.measurements = append(c.measurements, m)
+		c.measurements, c.timed = append(c.measurements, m), append(c.timed, m.Timed)
 	}
 }
 
@@ -233,7 +235,8 @@ func (c *checker) checkQuality(e event) {
 	var lost int
 	switch name := e.Metadata.Name; {
 	case e.Key == keyExact && c.decode(e, &exact):
-		if c.exact[name] = exact; !exact {
+		if c.checked, c.timed = name, nil; !exact {
+			c.checked = ""
 			c.faultf("%s: the result is not exact", name)
 		}
 	case e.Key == keyEfficiency && c.decode(e, &efficiency) && (efficiency < LeastEfficiency || efficiency > 1):

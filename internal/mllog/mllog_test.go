@@ -248,3 +248,12 @@ func FuzzLog(f *testing.F) {
 		}
 	})
 }
+
+func TestACheckVouchesForOneRow(t *testing.T) {
+	lines := strings.SplitAfter(strings.NewReplacer(`"fst"`, `"bench"`, `"clusters"`, `"tpc-sync"`).Replace(usual(1).text(t)), "\n")
+	at := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, `"measurement"`) })
+	for change, want := range map[[2]string]string{{"wall", "CPU"}: "passed", {"2 threads", "8 threads"}: "timed without a check"} {
+		lines[at+1] = strings.Replace(lines[at], change[0], change[1], 1)
+		expect(t, parse("log", strings.NewReader(strings.Join(lines, ""))), want)
+	}
+}

@@ -1,6 +1,7 @@
 package benchmark
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -58,7 +59,7 @@ func (s *session) timeHop(ctx context.Context, count int) {
 			devices = append(devices, fmt.Sprintf("name: relay%d, type: bench-relay, inputs: {in: BCH/HOP%[1]d}, outputs: {out: BCH/HOP%d}", i, i+1))
 		}
 		row := bench.Row{Name: "hop", On: "4 processes, " + how, Items: int64(timeframes * hops), Unit: "hop"}
-		row, latencies := s.timeChain(ctx, row, chain{timeframes: timeframes, nodes: [][]string{devices}, args: args})
+		row, latencies := s.timeChain(ctx, row, chain{timeframes: timeframes, headers: count, nodes: [][]string{devices}, args: args})
 		s.add(ctx, row)
 		return row, latencies
 	}
@@ -79,7 +80,7 @@ func (s *session) timeNetwork(ctx context.Context, bulk string, count, timeframe
 	server, err := natsconn.Embed(filepath.Join(s.dir, "nats"))
 	if row.Err = err; err == nil {
 		defer server.Close()
-		c := chain{timeframes: timeframes, hasServer: true, args: append(server.Args(), "--bulk="+bulk, "--memory=480MiB", "--peer-timeout=1m")}
+		c := chain{timeframes: timeframes, headers: count, bodies: count, hasServer: true, args: append(server.Args(), "--bulk="+bulk, "--memory=480MiB", "--peer-timeout=1m")}
 		for node := range s.Nodes {
 			from := fmt.Sprintf("name: receiver, options: {channel: to%d, data: [BCH/PARTS], senders: 1, min-free: 1}", node)
 			to := fmt.Sprintf("name: sender, inputs: {data: BCH/PARTS}, options: {channel: to%d}", node+1)
@@ -102,6 +103,8 @@ type chain struct {
 	nodes      [][]string
 	args       []string
 	timeframes int
+	// headers and bodies are how many the last relay must have checked in each timeframe.
+	headers, bodies int
 	// hasServer adds this process's CPU time.
 	hasServer bool
 
@@ -132,13 +135,23 @@ func (s *session) timeChain(ctx context.Context, row bench.Row, c chain) (_ benc
 		totals := c.statuses[len(c.statuses)-1].Totals
 		spans = append(spans, time.Duration(totals[spanTotal]-before[spanTotal])/time.Duration(c.timeframes-1)*time.Duration(c.timeframes))
 		latencies, before = append(latencies, time.Duration(totals[latencyTotal]-before[latencyTotal])), totals
-		return err
+		return cmp.Or(err, c.checkArrivals(totals))
 	}}, func() time.Duration { return c.used })
 	if row.Err == nil || lost != 0 {
 		s.log.Lost(row.Name, lost)
 	}
 	row.Wall = counted(spans, row)
 	return row, counted(latencies, row)
+}
+
+// checkArrivals takes the last workflow's totals of all runs so far.
+func (c *chain) checkArrivals(totals map[string]int64) error {
+	for total, each := range map[string]int{headersTotal: c.headers, bodiesTotal: c.bodies} {
+		if due := int64(c.runs * c.timeframes * each); totals[total] != due {
+			return fmt.Errorf("%s is %d, but should be %d", total, totals[total], due)
+		}
+	}
+	return nil
 }
 
 func (c *chain) start(ctx context.Context, dir string) error {

@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/driftline-dpl/driftline/devices/accel"
 	"github.com/driftline-dpl/driftline/dpl/app"
@@ -57,6 +60,9 @@ type group struct {
 	members []string
 }
 
+// tpcGroups are those that work on simulated collisions.
+var tpcGroups = []string{"stages", "commands"}
+
 func groups() []group {
 	var stageNames, commandNames []string
 	for _, stage := range stages {
@@ -75,7 +81,7 @@ func groups() []group {
 func (s *settings) chosen() (chosen []string, err error) {
 	only := s.Only
 	if len(only) == 0 && s.varied() {
-		only = []string{"stages", "commands"}
+		only = tpcGroups
 	}
 	var known []string
 	for _, group := range groups() {
@@ -117,10 +123,34 @@ func (s *settings) check() error {
 	return nil
 }
 
-func (c *runCommand) Run() (err error) {
+// checkHeeded refuses a flag that none of the chosen benchmarks would heed.
+func checkHeeded(given *kong.Context, chosen []string) error {
+	heededBy := map[string][]string{
+		"preset": tpcGroups, "orbits": tpcGroups, "occupancy": tpcGroups, "format": tpcGroups, "threads": tpcGroups,
+		"timeframes": {"commands"}, "nodes": {"network"}, "kernels": {"stages"},
+	}
+	for _, step := range given.Path {
+		if step.Flag == nil || heededBy[step.Flag.Name] == nil {
+			continue
+		}
+		if by := heededBy[step.Flag.Name]; !anyOf(by, chosen) {
+			return fmt.Errorf("--%s is only for %s, and none of those would run: change --only", step.Flag.Name, strings.Join(by, " and "))
+		}
+	}
+	return nil
+}
+
+// anyOf reports whether any of the benchmarks belongs to one of the groups.
+func anyOf(groupNames, benchmarks []string) bool {
+	return slices.ContainsFunc(groups(), func(g group) bool {
+		return slices.Contains(groupNames, g.name) && slices.ContainsFunc(g.members, func(name string) bool { return slices.Contains(benchmarks, name) })
+	})
+}
+
+func (c *runCommand) Run(given *kong.Context) (err error) {
 	chosen, err := c.Settings.chosen()
 	inputs, inputsErr := c.Settings.collisions(c.Seed)
-	if err := cmp.Or(err, inputsErr, c.Settings.check()); err != nil {
+	if err := cmp.Or(err, inputsErr, c.Settings.check(), checkHeeded(given, chosen)); err != nil {
 		return app.WithStatus(app.StatusUsage, err)
 	}
 	cards, whyNone, err := c.GPUs.Find()

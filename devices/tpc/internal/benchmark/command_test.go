@@ -96,6 +96,7 @@ func TestWrongUsage(t *testing.T) {
 	for words, message := range map[string]string{
 		"--only=traking": "did you mean tracking", "--threads=1,0": "--threads is 0", "--format=5": "format", "--orbits=2,300": "not 300",
 		"--occupancy=90": "occupancy of 90 %", "--preset=xe": "--preset", "--time=-1s": "--time", "--nodes=1": "--nodes", "check": "<log>", "compare a": "<other>",
+		"--only=hop --occupancy=1": "--occupancy is only for stages and commands", "--only=tracking --timeframes=4": "only for commands", "--orbits=1 --nodes=3": "only for network",
 	} {
 		clitest.Contains(t, driftlineBench(t, 2, strings.Fields(words)...), message)
 	}

@@ -93,7 +93,7 @@ func orElse[T comparable](given []T, usual T, more ...T) (values []T) {
 
 // timeTPC simulates a timeframe, and times the chosen stages and commands on it.
 func (s *session) timeTPC(ctx context.Context, input collisions) (err error) {
-	if all := groups(); !s.wants(all[0].members...) && !s.wants(all[1].members...) {
+	if !anyOf(tpcGroups, s.names) {
 		return nil
 	}
 	// The heap is large and has hardly any pointers, so collecting it often costs little.

@@ -36,6 +36,9 @@ const partBytes = 64 << 10
 const (
 	spanTotal    = "bench_first_to_last_ns"
 	latencyTotal = "bench_median_latency_ns"
+	// A timeframe that has lost its rows or its stamp would pass its own check.
+	headersTotal = "bench_checked_headers"
+	bodiesTotal  = "bench_checked_bodies"
 )
 
 func monotonicNs() int64 {
@@ -115,6 +118,8 @@ type relay struct {
 
 	first, last time.Time
 	latencies   []int64
+
+	headers, bodies int64
 }
 
 func (r *relay) Process(ctx context.Context, tf *dpl.Timeframe) error {
@@ -132,6 +137,9 @@ func (r *relay) Process(ctx context.Context, tf *dpl.Timeframe) error {
 	if r.last = time.Now(); r.first.IsZero() {
 		r.first = r.last
 	}
+	if r.headers += int64(len(in.Link)); in.Stamp != 0 {
+		r.bodies += int64(len(in.Body.Values) / partBytes)
+	}
 	r.latencies = append(r.latencies, monotonicNs()-in.MadeNs)
 	return nil
 }
@@ -140,6 +148,8 @@ func (r *relay) Finish(_ context.Context, tf *dpl.Timeframe) error {
 	if slices.Sort(r.latencies); len(r.latencies) > 0 {
 		tf.Count(spanTotal, int64(r.last.Sub(r.first)))
 		tf.Count(latencyTotal, r.latencies[len(r.latencies)/2])
+		tf.Count(headersTotal, r.headers)
+		tf.Count(bodiesTotal, r.bodies)
 	}
 	return nil
 }

@@ -94,3 +94,11 @@ func TestChangedPartsAreNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestTimeframesThatArriveEmptyAreNoticed(t *testing.T) {
+	c := chain{runs: 2, timeframes: 8, headers: 3, bodies: 3}
+	check(t, c.checkArrivals(map[string]int64{headersTotal: 48, bodiesTotal: 48}))
+	if c.checkArrivals(nil) == nil || c.checkArrivals(map[string]int64{headersTotal: 48}) == nil {
+		t.Error("they pass without their rows, or without their stamp")
+	}
+}
