@@ -25,7 +25,7 @@ groups:
     memory: 256GiB
     gpus: 8
     numa: {0: 0-3, 1: 4-7}
-    flags: {gpu: hip, bulk: direct, ccdb: "http://ccdb.example.org:8080"}
+    flags: {gpu: hip, bulk: direct, pad-map: /data/pad-map, ccdb: "http://ccdb.example.org:8080"}
     async: {memory: 256GiB}
 
   - name: calibration
