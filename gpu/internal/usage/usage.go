@@ -75,6 +75,10 @@ func ofCodeObject(code []byte) ([]Kernel, error) {
 	if len(note) < headerBytes || binary.LittleEndian.Uint32(note[8:]) != metadataType {
 		return nil, errors.New("the code object has no metadata")
 	}
+	// Unmarshal would allocate whatever length a damaged array claims.
+	if err := msgpack.NewDecoder(bytes.NewReader(note[headerBytes:])).Skip(); err != nil {
+		return nil, fmt.Errorf("the code object's metadata is damaged: %w", err)
+	}
 	var metadata struct {
 		Kernels []Kernel `msgpack:"amdhsa.kernels"`
 	}
