@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"strings"
@@ -58,6 +59,15 @@ func TestTooMuchLocalMemoryIsRefused(t *testing.T) {
 		"-x", "cuda", "--offload-arch=sm_70", "--cuda-path=/nonexistent", "-S"))
 	if err == nil || err.Error() != "kernel greedy has 50000 bytes of local memory, and may have 49152" || kernels[0].LocalBytes != 40000 {
 		t.Errorf("got %v, %v", kernels, err)
+	}
+}
+
+func TestAHugeListOfKernelsIsRefusedBeforeItIsAllocated(t *testing.T) {
+	code := bytes.Clone(sampleCode(t, "gfx906")[0])
+	const key = "amdhsa.kernels"
+	copy(code[bytes.Index(code, []byte(key))+len(key):], "\xdd\xff\xff\xff\xff")
+	if _, err := Check(code); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Error(err)
 	}
 }
 
