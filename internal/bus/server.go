@@ -8,6 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -110,7 +111,9 @@ func (s *Server) NewLink(ended func()) (*Link, Pipes, error) {
 	routed := make(chan struct{})
 	// However a copy ends, the link is over.
 	go func() {
-		_, _ = io.Copy(quietly(ours.Out), client)
+		if _, err := io.Copy(quietly(ours.Out), client); errors.Is(err, syscall.EPIPE) {
+			_, _ = io.Copy(io.Discard, client) // until the other copy has read the process's last messages
+		}
 		_ = ours.Close()
 	}()
 	go func() {
